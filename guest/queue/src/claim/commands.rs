@@ -1,0 +1,162 @@
+//! The commands that act on one event.
+
+use super::Group;
+use super::group::group_name;
+use super::lease::{self, Action, Policy};
+use super::listing::{send_claims, write_lease};
+use crate::error::{Flow, conflict, invalid, quoted};
+use crate::limits;
+use crate::store::Txn;
+use crate::task::{Access, Context};
+use crate::wit::claims::{Authority, Target, Terms};
+use crate::wit::{Claim, ClaimOutcome, ClaimState, Lease, Query, Value};
+
+fn checked(target: Target) -> Flow<(String, u64)> {
+    Ok((group_name(target.group)?, limits::ordinal("the event id", target.event)?))
+}
+
+pub async fn claim(cx: &Context, target: Target, worker: String, terms: Terms) -> Flow<()> {
+    let (group, event) = checked(target)?;
+    limits::name("worker", worker.as_bytes())?;
+    let policy = terms.lease_ms.map(|lease_ms| Policy::new(terms, lease_ms)).transpose()?;
+    if policy.is_none() && (terms.max_attempts.is_some() || terms.backoff_ms.is_some()) {
+        return Err(invalid("a plain claim has no attempts or back-off", "add --lease, or leave those out"));
+    }
+    let attempt = |txn: &mut Txn, group: &mut Group| {
+        let bounds = txn.read(&Query::bounds())?;
+        let mut outcome = ClaimOutcome { claimed: false, pruned: event <= bounds.pruned, claim: None, event: None };
+        if outcome.pruned {
+            return Ok((outcome, bounds.end));
+        }
+        let lease = match (group.claim_on(txn, event)?, policy) {
+            (Some(held), Some(_)) if !lease::claimable(&held, txn.now_ms) => held,
+            (Some(held), None) if held.state != ClaimState::Free => {
+                // Under a lease, only the attempt that is running counts as holding the event.
+                let holds = lease::is_plain(&held) || lease::standing(&held, txn.now_ms) == ClaimState::Held;
+                outcome.claimed = holds && held.worker == worker;
+                held
+            }
+            (previous, Some(policy)) => {
+                outcome.claimed = true;
+                lease::grant(txn, group, event, previous.as_ref(), &worker, policy)?
+            }
+            (_, None) => {
+                outcome.claimed = true;
+                let claim = lease::plain(&group.name, event, &worker, txn.now_ms);
+                group.grant(txn, &claim);
+                claim
+            }
+        };
+        outcome.claim = Some(lease::view(&lease, txn.now_ms));
+        Ok((outcome, bounds.end))
+    };
+    let (outcome, end) = Group::update(cx, &group, Access::Create, attempt).await?;
+    if outcome.claimed && event > end {
+        cx.warn(format!("event {event} does not exist yet; the log ends at {end}")).await;
+    }
+    cx.answer(outcome, Value::ClaimOutcome, |line, outcome| {
+        line.flag("claimed", outcome.claimed);
+        match &outcome.claim {
+            None => line.flag("pruned", true),
+            Some(claim) if !outcome.claimed => line.text("claimant", &claim.worker),
+            Some(claim) if policy.is_some() => write_lease(line, claim),
+            Some(_) => {}
+        }
+    })
+    .await
+}
+
+pub async fn check(cx: &Context, target: Target) -> Flow<()> {
+    let (group, event) = checked(target)?;
+    let look = |txn: &mut Txn| {
+        let held = Group::load(txn, &group)?.claim_on(txn, event)?;
+        let claim = held.filter(|held| held.state != ClaimState::Free).map(|held| lease::view(&held, txn.now_ms));
+        let pruned = claim.is_none() && txn.text_log().is_none() && event <= txn.read(&Query::bounds())?.pruned;
+        Ok(ClaimOutcome { claimed: claim.is_some(), pruned, claim, event: None })
+    };
+    let outcome = cx.transact(Access::Read, look).await?;
+    cx.answer(outcome, Value::ClaimOutcome, |line, outcome| {
+        line.number("event_id", event);
+        if let Some(claim) = &outcome.claim {
+            line.text("worker_id", &claim.worker);
+            line.number("claimed_at", claim.claimed_at_ms / 1000);
+        } else {
+            line.flag("claimed", false);
+        }
+        if outcome.pruned {
+            line.flag("pruned", true);
+        }
+    })
+    .await
+}
+
+/// Carries out an action by the holder of a token.
+pub(super) async fn act(cx: &Context, group: &str, event: u64, token: u64, action: Action) -> Flow<Claim> {
+    let body = |txn: &mut Txn, group: &mut Group| {
+        Ok(lease::view(&lease::act(txn, group, event, token, &action)?, txn.now_ms))
+    };
+    Group::update(cx, group, Access::Update, body).await
+}
+
+async fn act_and_answer(cx: &Context, target: Target, token: u64, action: Action) -> Flow<()> {
+    let (group, event) = checked(target)?;
+    send_claims(cx, vec![act(cx, &group, event, token, action).await?]).await
+}
+
+pub async fn renew(cx: &Context, target: Target, token: u64, lease_ms: Option<u64>) -> Flow<()> {
+    let lease_ms = lease_ms.map(|ms| limits::period("the lease", ms)).transpose()?;
+    act_and_answer(cx, target, token, Action::Renew(lease_ms)).await
+}
+
+pub async fn done(cx: &Context, target: Target, token: u64) -> Flow<()> {
+    act_and_answer(cx, target, token, Action::Done).await
+}
+
+pub async fn fail(cx: &Context, target: Target, token: u64, error: Option<String>) -> Flow<()> {
+    act_and_answer(cx, target, token, Action::Fail(error)).await
+}
+
+pub async fn release(cx: &Context, target: Target, authority: Authority) -> Flow<()> {
+    let worker = match authority {
+        Authority::Token(token) => return act_and_answer(cx, target, token, Action::Release).await,
+        Authority::Worker(worker) => limits::name("worker", worker.as_bytes()).map(|()| Some(worker))?,
+        Authority::Force => None,
+    };
+    let (group, event) = checked(target)?;
+    let body = |txn: &mut Txn, group: &mut Group| {
+        Ok(lease::view(&release_without_token(txn, group, event, worker.as_deref())?, txn.now_ms))
+    };
+    send_claims(cx, vec![Group::update(cx, &group, Access::Update, body).await?]).await
+}
+
+/// Frees `worker`'s plain claim, or with no worker anyone's claim.
+fn release_without_token(txn: &mut Txn, group: &mut Group, event: u64, worker: Option<&str>) -> Flow<Lease> {
+    let Some(held) = group.claim_on(txn, event)? else {
+        if event <= txn.read(&Query::bounds())?.pruned {
+            return Err(conflict(format!("event {event} was pruned"), "push a new event to run it again"));
+        }
+        return Ok(Lease { state: ClaimState::Free, ..lease::plain(&group.name, event, "", txn.now_ms) });
+    };
+    let plain = lease::is_plain(&held);
+    let attempt = match (lease::standing(&held, txn.now_ms), worker) {
+        (ClaimState::Free, _) => return Ok(held),
+        (ClaimState::Done, _) if !plain => return Err(lease::already_done(event)),
+        (_, Some(worker)) if !plain || held.worker != worker => {
+            let how = if plain { "claimed" } else { "leased" };
+            return Err(conflict(
+                format!("event {event} is {how} by {}", quoted(&held.worker)),
+                "free a lease by its --token, or anyone's claim with --force",
+            ));
+        }
+        (ClaimState::Dead, _) => 0,
+        (ClaimState::Held, _) => held.attempt.saturating_sub(1),
+        _ => held.attempt,
+    };
+    Ok(lease::free(txn, group, Lease { token: 0, attempt, ..held }))
+}
+
+/// Whether `token` is still the event's latest.
+pub(super) async fn still_holds(cx: &Context, group: &str, event: u64, token: u64) -> Flow<bool> {
+    let look = |txn: &mut Txn| Ok(txn.leases(group, event - 1, event, 1)?.iter().any(|lease| lease.token == token));
+    cx.transact(Access::Read, look).await
+}

@@ -1,0 +1,106 @@
+//! Ties each exported function to the command that carries it out.
+
+use std::rc::Rc;
+
+use crate::bindings::exports::evq::queue::tasks;
+use crate::imports::Host;
+use crate::shelbi::TextLog;
+use crate::store::Store;
+use crate::task::Task;
+use crate::wit::{
+    ClaimState, Error, Report, Settings, Source, Step, claims, feeds, ledger, log, upkeep,
+};
+
+struct Component;
+
+crate::bindings::export!(Component with_types_in crate::bindings);
+
+impl tasks::Guest for Component {
+    type Task = Task;
+}
+
+impl tasks::GuestTask for Task {
+    fn step(&self, now_us: u64, reports: Vec<Report>) -> Step {
+        Task::step(self, now_us, reports)
+    }
+}
+
+fn store_for(settings: &Settings) -> Rc<dyn Store> {
+    match settings.source {
+        Source::Store => Rc::new(Host),
+        Source::Folder => Rc::new(TextLog::new(Box::new(Host))),
+    }
+}
+
+macro_rules! commands {
+    ($($export:ident($($argument:ident: $type:ty),*) => $command:path;)*) => {$(
+        fn $export(settings: Settings $(, $argument: $type)*) -> tasks::Task {
+            let store = store_for(&settings);
+            tasks::Task::new(Task::new(store, settings, async move |cx| {
+                $command(cx $(, $argument)*).await
+            }))
+        }
+    )*};
+}
+
+impl log::Guest for Component {
+    commands! {
+        push(events: Vec<log::NewEvent>) => crate::push::push;
+        load(defaults: log::NewEvent, atomic: bool) => crate::push::load;
+        list(request: log::ListRequest) => crate::list::list;
+        tail(request: log::TailRequest) => crate::list::tail;
+        watch(request: log::WatchRequest) => crate::cursor::watch;
+        get_cursor(worker: String) => crate::cursor::get;
+        set_cursor(worker: String, position: u64) => crate::cursor::set;
+    }
+}
+
+impl ledger::Guest for Component {
+    commands! {
+        read_page(request: ledger::PageRequest) => crate::ledger::read_page;
+        follow(request: ledger::FollowRequest) => crate::ledger::follow;
+    }
+
+    fn error_envelope(
+        stamp: ledger::Stamp,
+        now_us: u64,
+        error: Error,
+        usage: Option<ledger::UsageFault>,
+    ) -> Vec<u8> {
+        crate::ledger::error_envelope(&stamp, now_us, &error, usage)
+    }
+}
+
+impl feeds::Guest for Component {
+    commands! {
+        follow(request: feeds::FollowRequest) => crate::feed::follow;
+        take(feed: feeds::Feed, delivery: feeds::Delivery, timeout_ms: u64) => crate::feed::take;
+        ack(id: String, project: Option<String>, consumer: Option<String>) => crate::feed::ack;
+        drain(feed: feeds::Feed, cursor: Option<String>) => crate::feed::drain;
+        peek(feed: feeds::Feed, cursor: Option<String>, max_batch: Option<u64>, timeout_ms: u64)
+            => crate::feed::peek;
+    }
+}
+
+impl claims::Guest for Component {
+    commands! {
+        claim(target: claims::Target, worker: String, terms: claims::Terms) => crate::claim::claim;
+        check(target: claims::Target) => crate::claim::check;
+        claim_next(seeker: claims::Seeker, wait_ms: u64) => crate::claim::claim_next;
+        renew(target: claims::Target, token: u64, lease_ms: Option<u64>) => crate::claim::renew;
+        done(target: claims::Target, token: u64) => crate::claim::done;
+        fail(target: claims::Target, token: u64, error: Option<String>) => crate::claim::fail;
+        release(target: claims::Target, authority: claims::Authority) => crate::claim::release;
+        list_claims(group: Option<String>, state: Option<ClaimState>, worker: Option<String>)
+            => crate::claim::list;
+        work(request: claims::WorkRequest) => crate::claim::work;
+    }
+}
+
+impl upkeep::Guest for Component {
+    commands! {
+        get_status() => crate::status::status;
+        prune(request: upkeep::PruneRequest) => crate::prune::prune;
+        forget(consumer: upkeep::ConsumerName) => crate::consumer::forget;
+    }
+}

@@ -1,0 +1,60 @@
+//! Which acks are valid, and where they put the cursor.
+
+use super::session::attend;
+use super::{DeliveryId, FeedState};
+use crate::error::{Flow, invalid};
+use crate::store::Txn;
+use crate::task::{Access, Context};
+use crate::wit::{Acked, Value};
+
+pub async fn ack(cx: &Context, text: String, project: Option<String>, consumer: Option<String>) -> Flow<()> {
+    let id = DeliveryId::parse(&text)?;
+    if project.is_some_and(|project| project != id.feed.project)
+        || consumer.is_some() && consumer != id.feed.consumer
+    {
+        return Err(invalid(
+            format!("{id} belongs to the feed {}, not to the one that the flags name", id.feed),
+            "leave out --project and --consumer: the id names its feed",
+        ));
+    }
+    attend(cx, &id.feed).await?;
+    let acked = cx.transact(Access::Advance, |txn| apply(txn, &id)).await?;
+    cx.answer(acked, Value::Acked, |line, acked| {
+        line.text("project", &id.feed.project);
+        line.text("delivery_id", &text);
+        line.text("outcome", if acked.moved { "acked" } else { "already-acked" });
+        line.digits("cursor", acked.cursor);
+    })
+    .await
+}
+
+fn apply(txn: &mut Txn, id: &DeliveryId) -> Flow<Acked> {
+    let shared_log = txn.text_log().filter(|_| id.feed.consumer.is_none());
+    let mut state = match FeedState::load(txn, &id.feed)? {
+        Some(state) => state,
+        None => FeedState { cursor: shared_log.map_or(Ok(0), |log| log.current_base())?, ..FeedState::default() },
+    };
+    if id.through <= state.cursor {
+        return Ok(Acked { moved: false, cursor: state.cursor });
+    }
+    let remedy = "ack the delivery_id of a batch from this store; `evq take` prints the current one";
+    if id.from > state.cursor {
+        let message = format!("{id} starts past the cursor ({}), so it would skip events", state.cursor);
+        return Err(invalid(message, remedy));
+    }
+    // shelbi delivers from the shared cursor too, and keeps no note of how far.
+    match shared_log {
+        Some(log) if !log.ends_line(id.through)? => {
+            return Err(invalid(format!("{id} ends past the log, or inside a line of it"), remedy));
+        }
+        None if id.through > state.delivered => {
+            let furthest = state.delivered.max(state.cursor);
+            return Err(invalid(format!("{id} ends past what was ever delivered ({furthest})"), remedy));
+        }
+        _ => {}
+    }
+    state.advance(id.through);
+    state.save(txn, &id.feed);
+    txn.wake();
+    Ok(Acked { moved: true, cursor: state.cursor })
+}

@@ -1,0 +1,17 @@
+//! Acknowledged feeds.
+
+mod ack;
+mod batch;
+mod drain;
+mod follow;
+mod name;
+mod render;
+mod session;
+mod state;
+
+pub use ack::ack;
+pub use batch::{peek, take};
+pub use drain::drain;
+pub use follow::follow;
+pub use name::{DeliveryId, FeedName};
+pub(crate) use state::{FeedState, all as all_feeds};

@@ -1,0 +1,68 @@
+//! A followed ledger, and the control frames that say how it ended.
+
+use super::ledger_event;
+use crate::error::Flow;
+use crate::filter::{Criteria, Sieve};
+use crate::json::{self, Object};
+use crate::limits;
+use crate::reader::Reader;
+use crate::task::Context;
+use crate::wit::ledger::FollowRequest;
+use crate::wit::{Query, StopRule};
+
+pub async fn follow(cx: &Context, request: FollowRequest) -> Flow<()> {
+    let most = limits::stop_rule(&request.stop)?;
+    let after = request.after.map(|after| limits::position("the position", after)).transpose()?;
+    let criteria = Criteria::new(&request.filter)?;
+    cx.follow(request.stop.idle_timeout_ms);
+    let end = cx.read(&Query::bounds()).await?.end;
+    let sieve = Sieve::load(cx, criteria, request.filter.skip_plugin_errors).await?;
+    let halt = match stream(cx, Reader::new(cx, &sieve, after.unwrap_or(end)), most, request.stop).await {
+        Ok(reason) => return send_frame(cx, "end", reason, |_| {}).await,
+        Err(halt) => halt,
+    };
+    if let Some(error) = halt.to_error() {
+        // The error stands whether or not its frame can still be written.
+        let _ = send_frame(cx, "error", halt.reason(), |frame| {
+            frame.text("message", &error.message);
+            frame.number("exit_code", error.exit_code);
+        })
+        .await;
+    }
+    Err(halt)
+}
+
+async fn stream(cx: &Context, mut reader: Reader<'_>, mut left: u64, stop: StopRule) -> Flow<&'static str> {
+    let mut idle_at_us = cx.after_maybe(stop.idle_timeout_ms);
+    loop {
+        while let Some(events) = reader.next(left).await? {
+            if !events.is_empty() {
+                cx.send_events(&events, ledger_event).await?;
+                left -= events.len() as u64;
+                idle_at_us = cx.after_maybe(stop.idle_timeout_ms);
+            }
+        }
+        if left == 0 {
+            return Ok("max_events");
+        }
+        if cx.now_us() >= idle_at_us {
+            return Ok("idle_timeout");
+        }
+        cx.await_commit_or_poll(idle_at_us, limits::LEDGER_POLL_MS).await?;
+        reader.new_round();
+    }
+}
+
+async fn send_frame(cx: &Context, kind: &str, reason: &str, more: impl FnOnce(&mut Object)) -> Flow<()> {
+    if cx.typed() {
+        return Ok(());
+    }
+    let frame = json::line(|line| {
+        line.object("control", |frame| {
+            frame.text("type", kind);
+            frame.text("reason", reason);
+            more(frame);
+        });
+    });
+    cx.write(frame).await
+}

@@ -1,0 +1,54 @@
+//! The rules of the evq queue, as specified by `wit/queue`.
+//!
+//! Each command is an `async fn` over a [`task::Context`]. Every `.await` is a step that the host
+//! carries out, and a transaction is a plain closure, so none can outlast a step.
+//! The crate also compiles natively, for its tests, the simulation and fuzzing.
+
+pub mod claim;
+pub mod cursor;
+pub mod error;
+pub mod feed;
+pub mod json;
+pub mod ledger;
+pub mod limits;
+pub mod list;
+#[path = "../../../wit/page.rs"]
+pub mod page;
+pub mod prune;
+pub mod push;
+pub mod shelbi;
+pub mod status;
+pub mod store;
+pub mod task;
+
+mod consumer;
+#[cfg(target_arch = "wasm32")]
+mod exports;
+mod filter;
+#[cfg(target_arch = "wasm32")]
+mod imports;
+mod output;
+mod reader;
+
+mod bindings {
+    wit_bindgen::generate!({ path: "../../wit/queue", world: "queue" });
+}
+
+/// The types of the WIT, under one name.
+pub mod wit {
+    pub use crate::bindings::evq::queue::folder::FileInfo;
+    pub use crate::bindings::evq::queue::store::{
+        Change, Cursor, Entry, Failure, Hint, Intent, Lease, Mark, Query, Scan, StoreError,
+    };
+    pub use crate::bindings::evq::queue::types::*;
+    pub use crate::bindings::evq::queue::values::{
+        Acked, Batch, Claim, ClaimOutcome, Consumer, ConsumerKind, Holder, Notice, NoticeKind,
+        Pruned, Status, Value,
+    };
+    pub use crate::bindings::exports::evq::queue::tasks::{
+        Handler, HandlerOutcome, PluginFailure, Report, Shortfall, Sleep, Step, Stop, Verdicts,
+    };
+    pub use crate::bindings::exports::evq::queue::{claims, feeds, ledger, log, upkeep};
+}
+
+use wit::Page;

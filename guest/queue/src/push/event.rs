@@ -1,0 +1,97 @@
+//! What makes a new event valid.
+
+use super::encoding::Decoder;
+use crate::error::{Flow, Halt, invalid};
+use crate::json;
+use crate::limits::{self, PAYLOAD_BYTES};
+use crate::page::{CHECKED, DEFAULT_PROJECT, Row};
+use crate::wit::Page;
+use crate::wit::log::NewEvent;
+
+/// The fields of an event about to be added. Text is UTF-8, and the payload compact JSON.
+#[derive(Clone, Copy)]
+pub struct Fields<'a> {
+    pub event_type: Option<&'a [u8]>,
+    pub worker: Option<&'a [u8]>,
+    pub project: Option<&'a [u8]>,
+    pub key: Option<&'a [u8]>,
+    pub job: Option<u64>,
+    pub payload: &'a [u8],
+}
+
+impl Fields<'_> {
+    fn check(&self) -> Flow<()> {
+        self.event_type.map_or(Ok(()), |text| limits::name("type", text))?;
+        self.worker.map_or(Ok(()), |text| limits::name("worker", text))?;
+        self.project.map_or(Ok(()), |text| limits::slug("project", text))?;
+        self.key.map_or(Ok(()), |text| limits::name("key", text))?;
+        self.job.map(|job| limits::ordinal("the job", job)).transpose()?;
+        if self.payload.len() > PAYLOAD_BYTES { Err(too_large()) } else { Ok(()) }
+    }
+
+    pub fn add_to(&self, page: &mut Page) -> Flow<()> {
+        self.check()?;
+        let missing = |what: &str, field: &str| {
+            invalid(format!("the event has no {what}"), format!("give --{what}, or a \"{field}\" field"))
+        };
+        page.push(&Row {
+            flags: CHECKED,
+            event_type: self.event_type.ok_or_else(|| missing("type", "type"))?,
+            worker: self.worker.ok_or_else(|| missing("worker", "worker_id"))?,
+            project: self.project.filter(|name| *name != DEFAULT_PROJECT.as_bytes()).unwrap_or_default(),
+            key: self.key.unwrap_or_default(),
+            job: self.job.unwrap_or(0),
+            payload: self.payload,
+            ..Row::default()
+        });
+        Ok(())
+    }
+}
+
+/// A new event, or the defaults for many, with its payload compacted.
+pub struct Template {
+    event: NewEvent,
+    payload: Vec<u8>,
+}
+
+impl Template {
+    pub fn new(mut event: NewEvent) -> Flow<Self> {
+        let payload = event.payload.take().map_or(Ok(b"{}".to_vec()), compact_payload)?;
+        let template = Template { event, payload };
+        template.fields().check()?;
+        Ok(template)
+    }
+
+    pub fn fields(&self) -> Fields<'_> {
+        fn bytes(text: &Option<String>) -> Option<&[u8]> {
+            text.as_deref().map(str::as_bytes)
+        }
+        Fields {
+            event_type: bytes(&self.event.event_type),
+            worker: bytes(&self.event.worker),
+            project: bytes(&self.event.project),
+            key: bytes(&self.event.key),
+            job: self.event.job,
+            payload: &self.payload,
+        }
+    }
+}
+
+fn compact_payload(given: Vec<u8>) -> Flow<Vec<u8>> {
+    let (mut decoder, mut text) = (Decoder::default(), Vec::new());
+    decoder.decode(given, &mut text);
+    decoder.finish(&mut text);
+    if text.trim_ascii().len() > PAYLOAD_BYTES {
+        return Err(too_large());
+    }
+    if text.trim_ascii().is_empty() {
+        return Err(invalid("the payload is empty", "give JSON such as {}, or leave the payload out"));
+    }
+    let mut payload = Vec::with_capacity(text.len());
+    json::compact(&text, &mut payload).map_err(|fault| fault.about("the payload", &text, 0))?;
+    Ok(payload)
+}
+
+pub fn too_large() -> Halt {
+    invalid("the payload is larger than the limit of 16 MiB", "keep the data in a file and push its path")
+}

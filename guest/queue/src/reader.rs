@@ -1,0 +1,245 @@
+//! Walks the log through a sieve.
+
+use crate::error::{Flow, Halt};
+use crate::filter::{Candidates, Sieve, mended_warning};
+use crate::limits::{PAGE_EVENTS, POSITION_MAX};
+use crate::task::Context;
+use crate::wit::{ErrorKind, Page, Query};
+
+/// Reads forward in rounds. A round ends where the log ended at its first read, so a steady stream
+/// of new events cannot keep a command from finishing or from timing out.
+pub struct Reader<'a> {
+    cx: &'a Context,
+    sieve: &'a Sieve,
+    /// Every event up to here has been answered or rejected.
+    pub position: u64,
+    /// Where this round ends, once known.
+    pub goal: Option<u64>,
+    /// The bounds of the log at the last read.
+    pub end: u64,
+    pub pruned: u64,
+    /// Whether `position` came from storage, so that even 0 may have missed something.
+    pub saved: bool,
+    /// Gives no warnings; `gap` still tells of pruned events.
+    pub quiet: bool,
+    /// The last stretch found pruned ahead of this reader.
+    pub gap: Option<(u64, u64)>,
+    /// Ends the round at a pruned stretch, for the caller to deal with.
+    pub stop_at_gap: bool,
+    /// A record's key and expected value. Once a read finds another value, `stale` is set and the
+    /// round ends there.
+    pub guard: Option<(String, String)>,
+    pub stale: bool,
+    /// The least to ask the store for. It grows while pages hold too few matches.
+    appetite: u32,
+    sent_nothing: bool,
+    /// Stops the reader once the events before it have been answered.
+    failure: Option<Halt>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(cx: &'a Context, sieve: &'a Sieve, position: u64) -> Self {
+        Reader {
+            cx,
+            sieve,
+            position,
+            goal: None,
+            end: 0,
+            pruned: 0,
+            saved: false,
+            quiet: false,
+            gap: None,
+            stop_at_gap: false,
+            guard: None,
+            stale: false,
+            appetite: 1,
+            sent_nothing: false,
+            failure: None,
+        }
+    }
+
+    pub fn new_round(&mut self) {
+        (self.goal, self.stale, self.sent_nothing, self.appetite) = (None, false, false, 1);
+    }
+
+    /// Goes on from elsewhere, in a new round.
+    pub fn seek(&mut self, position: u64) {
+        self.new_round();
+        (self.position, self.failure) = (position, None);
+    }
+
+    /// Up to `want` more matches, perhaps none yet; or nothing once the round is over.
+    pub async fn next(&mut self, want: u64) -> Flow<Option<Page>> {
+        if want == 0 {
+            return Ok(None);
+        }
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
+        }
+        if self.stale || self.goal.is_some_and(|goal| self.position >= goal) {
+            return Ok(None);
+        }
+        if self.sent_nothing || self.quiet && self.goal.is_some() {
+            self.cx.breathe().await?;
+        }
+        self.cx.check()?;
+        let want = want.min(PAGE_EVENTS.into()) as u32;
+        let query = Query {
+            through: self.goal.unwrap_or(POSITION_MAX),
+            hint: self.sieve.hint(),
+            record_key: self.guard.as_ref().map(|(key, _)| key.clone()),
+            ..Query::after(self.position, want.max(self.appetite))
+        };
+        let scan = self.cx.read(&query).await?;
+        if self.guard.as_ref().is_some_and(|(_, value)| scan.record_value.as_ref() != Some(value)) {
+            self.stale = true;
+            return Ok(None);
+        }
+        (self.end, self.pruned) = (scan.end, scan.pruned);
+        self.goal.get_or_insert(scan.end);
+        if self.stop_at_gap && self.position < self.pruned {
+            self.goal = Some(self.position);
+            return Ok(None);
+        }
+        self.note_gap().await;
+
+        let (events, stopped_at) = self.sift(scan.events, want as usize).await;
+        self.position = self.position.max(stopped_at.unwrap_or(scan.reached));
+        self.appetite = (query.max_events * 4).min(PAGE_EVENTS);
+        self.sent_nothing = events.is_empty();
+        Ok(Some(events))
+    }
+
+    async fn note_gap(&mut self) {
+        if self.position < self.pruned && (self.position > 0 || self.saved) {
+            self.gap = Some((self.position, self.pruned));
+            if !self.quiet {
+                self.cx.warn(gap_message(self.position, self.pruned)).await;
+            }
+        }
+    }
+
+    /// The first `want` matches, and the last event dealt with if that is not the page's last.
+    async fn sift(&mut self, events: Page, want: usize) -> (Page, Option<u64>) {
+        let Candidates { mut events, mended } = self.sieve.candidates(events);
+        let mut stopped_at = None;
+        if self.sieve.has_plugins() && !events.is_empty() {
+            let (verdicts, failure) = self.sieve.judge(self.cx, &events, self.quiet).await;
+            if failure.is_some() {
+                stopped_at = Some(verdicts.len().checked_sub(1).and_then(|i| events.id_at(i)).unwrap_or(0));
+            }
+            self.failure = failure;
+            if verdicts.len() < events.len() || verdicts.contains(&false) {
+                events = events.rows().zip(verdicts).filter_map(|(row, keep)| keep.then_some(row)).collect();
+            }
+        }
+        if events.len() > want {
+            events = events.rows().take(want).collect();
+            (stopped_at, self.failure) = (events.last_id(), None);
+        }
+        if !self.quiet && !mended.is_empty() {
+            for id in events.rows().map(|row| row.id).filter(|id| mended.binary_search(id).is_ok()) {
+                self.cx.warn(mended_warning(id)).await;
+            }
+        }
+        (events, stopped_at)
+    }
+
+    /// Whether this round has another match. An event that a plugin fails on counts as one.
+    /// If it has none, `position` is the round's end afterwards.
+    pub async fn has_more(&mut self) -> Flow<bool> {
+        // A skipped event would be passed in silence here, so the position is kept in that case.
+        let (quiet, position) = (std::mem::replace(&mut self.quiet, true), self.position);
+        let more = loop {
+            match self.next(1).await {
+                Ok(None) => break false,
+                Ok(Some(events)) if events.is_empty() => {}
+                Ok(Some(_)) => break true,
+                Err(halt) if halt.is(ErrorKind::Filter) => break true,
+                Err(halt) => return Err(halt),
+            }
+        };
+        self.quiet = quiet;
+        if more || self.sieve.has_plugins() {
+            self.position = position;
+        }
+        Ok(more)
+    }
+
+    /// Begins a round that holds the last `count` matches after the position.
+    pub async fn skip_to_last(&mut self, mut count: u64) -> Flow<()> {
+        let mut back = Backward::new(self.position, count);
+        while count > 0 {
+            let Some(events) = back.next(self.cx, self.sieve).await? else { break };
+            let mut events = self.sieve.candidates(events).events;
+            if self.sieve.has_plugins() {
+                let (verdicts, failure) = self.sieve.judge(self.cx, &events, true).await;
+                failure.map_or(Ok(()), Err)?;
+                events = events.rows().zip(verdicts).filter_map(|(row, keep)| keep.then_some(row)).collect();
+            }
+            if let Some(spare) = (events.len() as u64).checked_sub(count) {
+                self.position = events.id_at(spare as usize).map_or(self.position, |id| id - 1);
+            }
+            count = count.saturating_sub(events.len() as u64);
+        }
+        self.goal = back.end;
+        if back.end.is_none() {
+            self.skip_to_end().await?;
+        }
+        Ok(())
+    }
+
+    /// Begins a round at the oldest stretch of the log that has events from `cutoff_ms` or later.
+    pub async fn skip_to_time(&mut self, cutoff_ms: u64) -> Flow<()> {
+        let mut back = Backward::new(self.position, PAGE_EVENTS.into());
+        while let Some(events) = back.next(self.cx, &Sieve::default()).await? {
+            if !events.is_empty() && events.rows().all(|row| crate::filter::time_ms(&row) < cutoff_ms) {
+                self.position = events.last_id().unwrap_or(self.position);
+                break;
+            }
+        }
+        self.goal = back.end;
+        Ok(())
+    }
+
+    /// Passes all that is in the log now.
+    pub async fn skip_to_end(&mut self) -> Flow<()> {
+        self.position = self.cx.read(&Query::bounds()).await?.end;
+        self.goal = Some(self.position);
+        Ok(())
+    }
+}
+
+/// Reads from the end of the log toward a position.
+struct Backward {
+    after: u64,
+    through: u64,
+    appetite: u32,
+    end: Option<u64>,
+}
+
+impl Backward {
+    fn new(after: u64, appetite: u64) -> Self {
+        let appetite = appetite.clamp(1, PAGE_EVENTS.into()) as u32;
+        Backward { after, through: POSITION_MAX, appetite, end: None }
+    }
+
+    async fn next(&mut self, cx: &Context, sieve: &Sieve) -> Flow<Option<Page>> {
+        if self.end.is_some() {
+            if self.through <= self.after {
+                return Ok(None);
+            }
+            cx.breathe().await?;
+        }
+        let query = Query::after(self.after, self.appetite);
+        let scan = cx.read(&Query { through: self.through, backward: true, hint: sieve.hint(), ..query }).await?;
+        self.end.get_or_insert(scan.end);
+        self.through = scan.reached;
+        self.appetite = (self.appetite * 4).min(PAGE_EVENTS);
+        Ok(Some(scan.events))
+    }
+}
+
+pub fn gap_message(after: u64, through: u64) -> String {
+    format!("the events after {after} and through {through} are no longer kept; going on from there")
+}

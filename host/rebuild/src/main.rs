@@ -1,0 +1,57 @@
+//! `cargo run -p evq-rebuild`: builds the queue component from source and writes it, with the
+//! digest of its inputs, to `host/component`. Needs the `wasm32-unknown-unknown` target.
+//! `EVQ_WASM_CARGO` names another `cargo` to build the guest with.
+
+mod digest;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+const TARGET: &str = "wasm32-unknown-unknown";
+
+fn repository() -> Result<PathBuf> {
+    Ok(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize()?)
+}
+
+fn main() -> Result<()> {
+    let root = repository()?;
+    let target_dir = env::var_os("CARGO_TARGET_DIR").map_or_else(|| root.join("target"), PathBuf::from);
+    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let mut flags = vec![format!("--remap-path-prefix={}=evq", root.display())];
+    for registry in cargo_home.and_then(|home| fs::read_dir(home.join("registry/src")).ok()).into_iter().flatten() {
+        flags.push(format!("--remap-path-prefix={}=crates", registry?.path().display()));
+    }
+    let status = Command::new(env::var_os("EVQ_WASM_CARGO").unwrap_or_else(|| "cargo".into()))
+        .args(["build", "--package", "evq-guest", "--profile", "guest", "--target", TARGET])
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        .current_dir(&root)
+        .status()
+        .context("cannot run cargo")?;
+    ensure!(status.success(), "the build failed; it needs `rustup target add {TARGET}`");
+
+    let module = fs::read(target_dir.join(TARGET).join("guest/evq_guest.wasm"))?;
+    let component = wit_component::ComponentEncoder::default().module(&module)?.validate(true).encode()?;
+    write_changed(&root.join("host/component/queue.wasm"), &component)?;
+    write_changed(&root.join("host/component/inputs.sha256"), digest::of_inputs(&root)?.as_bytes())?;
+    println!("host/component/queue.wasm: {} bytes", component.len());
+    Ok(())
+}
+
+/// Leaves an unchanged file alone, so that the host is not built again for nothing.
+fn write_changed(path: &Path, content: &[u8]) -> Result<()> {
+    if fs::read(path).ok().as_deref() != Some(content) {
+        fs::write(path, content).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_committed_component_is_built_from_these_sources() -> Result<()> {
+    let root = repository()?;
+    let recorded = fs::read_to_string(root.join("host/component/inputs.sha256"))?;
+    ensure!(recorded == digest::of_inputs(&root)?, "the component is stale: run `cargo run -p evq-rebuild`");
+    Ok(())
+}

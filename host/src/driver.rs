@@ -1,0 +1,136 @@
+//! The one loop that steps every task.
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use wasmtime::component::ResourceAny;
+
+use crate::engine::Instance;
+use crate::error::{Error, Result};
+use crate::plugin::Plugins;
+use crate::wake::Wait;
+use crate::wit::{Handler, HandlerOutcome, Report, Shortfall, Sleep, Step, Stop, Value};
+
+/// Microseconds on the monotonic clock that tasks see.
+pub fn now_us() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_micros() as u64
+}
+
+/// What surrounds a task: the process for the command line, the caller for the library.
+pub trait Surroundings {
+    fn warn(&mut self, message: &str);
+
+    /// Adds what happened unasked, such as signals. `woken` says that a watched descriptor is ready.
+    fn news(&mut self, woken: bool, reports: &mut Vec<Report>);
+
+    /// The descriptors that end a sleep.
+    fn watched(&self) -> Vec<PollFd<'_>>;
+
+    /// Shows a store's remark, such as that it created a file.
+    fn note(&mut self, _message: &str) {}
+
+    fn write(&mut self, _bytes: &[u8]) -> Report {
+        Report::CutShort(Shortfall { count: 0, failure: Some("there is no output".into()) })
+    }
+
+    fn read_input(&mut self) -> Report {
+        Report::InputEnded(None)
+    }
+
+    fn start(&mut self, _handler: Handler) -> Result<(), String> {
+        Err("there is no command to run".into())
+    }
+
+    fn stop(&mut self, _stop: Stop) {}
+}
+
+/// A task being driven.
+pub struct Run<'a> {
+    instance: &'a mut Instance,
+    task: Option<ResourceAny>,
+    reports: Vec<Report>,
+    plugins: Plugins,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(instance: &'a mut Instance, task: ResourceAny) -> Self {
+        Run { instance, task: Some(task), reports: Vec::new(), plugins: Plugins::default() }
+    }
+
+    /// Tells the task something at its next step.
+    pub fn report(&mut self, report: Report) {
+        self.reports.push(report);
+    }
+
+    /// Steps the task to its next value, which the caller must `report` on, or to its end.
+    pub fn next_value(&mut self, around: &mut dyn Surroundings) -> Result<Option<Value>> {
+        while let Some(task) = self.task {
+            around.news(false, &mut self.reports);
+            let step = self.instance.step(task, now_us(), &self.reports).inspect_err(|_| self.task = None)?;
+            self.reports.clear();
+            if let Some(note) = self.instance.backend().take_note() {
+                around.note(&note);
+            }
+            match step {
+                Step::Value(value) => return Ok(Some(value)),
+                Step::Write(bytes) => self.reports.push(around.write(&bytes)),
+                Step::Warn(message) => around.warn(&message),
+                Step::Sleep(sleep) => self.sleep(sleep, around),
+                Step::ReadInput => self.reports.push(around.read_input()),
+                Step::LoadPlugins(plugins) => self.reports.push(Report::PluginsLoaded(self.plugins.load(&plugins))),
+                Step::Judge(events) => self.reports.push(Report::Verdicts(self.plugins.judge(&events))),
+                Step::Start(handler) => {
+                    let token = handler.token;
+                    if let Err(cause) = around.start(handler) {
+                        self.reports.push(Report::HandlerEnded((token, HandlerOutcome::NotStarted(cause))));
+                    }
+                }
+                Step::Stop(stop) => around.stop(stop),
+                Step::End(ending) => {
+                    self.finish();
+                    return ending.map_or(Ok(None), |error| Err(Error(error)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn sleep(&mut self, Sleep { until_us, on_commit }: Sleep, around: &mut dyn Surroundings) {
+        while self.reports.is_empty() {
+            let Some(left_us) = until_us.checked_sub(now_us()) else { return };
+            let mut bell = self.instance.backend().bell().filter(|_| on_commit);
+            let (bell_fd, within) = match bell.as_mut().map(|bell| bell.listen()) {
+                Some(Wait::Not) => return,
+                Some(Wait::On { fd, within }) => (fd, within),
+                None => (None, None),
+            };
+            let timeout = Duration::from_micros(left_us).min(within.unwrap_or(Duration::from_secs(3600)));
+            let mut fds = around.watched();
+            let own = fds.len();
+            fds.extend(bell_fd.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
+            let interrupted = rustix::event::poll(&mut fds, Timespec::try_from(timeout).ok().as_ref()).is_err();
+            let ready = |fds: &[PollFd]| fds.iter().any(|fd| !fd.revents().is_empty());
+            let (woken, readable) = (interrupted || ready(&fds[..own]), ready(&fds[own..]));
+            if woken {
+                around.news(true, &mut self.reports);
+            }
+            if bell.is_some_and(|bell| bell.rang(readable)) {
+                return;
+            }
+        }
+    }
+
+    fn finish(&mut self) {
+        if let Some(task) = self.task.take() {
+            self.instance.drop_task(task);
+        }
+    }
+}
+
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}

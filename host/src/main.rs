@@ -1,0 +1,5 @@
+//! The `evq` command.
+
+fn main() -> std::process::ExitCode {
+    evq::run_cli()
+}

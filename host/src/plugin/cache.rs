@@ -1,0 +1,72 @@
+//! Compiled plugins, kept per user.
+//!
+//! An entry is machine code that will be run, so it is used only if it belongs to this user, nobody
+//! else can write to it, and its checksum fits both its content and its key.
+
+use std::fs::{DirBuilder, File, Metadata};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+const CHECKSUM_BYTES: usize = 32;
+
+pub fn get_or_compile(
+    engine: &Engine,
+    wasm: &[u8],
+    compile: impl FnOnce() -> Result<Vec<u8>, String>,
+) -> Result<Component, String> {
+    let mut engine_hash = DefaultHasher::new();
+    engine.precompile_compatibility_hash().hash(&mut engine_hash);
+    let key = format!("{:x}-{:016x}", Sha256::digest(wasm), engine_hash.finish());
+    let folder = folder();
+    if let Some(code) = folder.as_ref().and_then(|folder| fetch(folder, &key)) {
+        // SAFETY: `fetch` checked that this user's evq wrote these very bytes, from the engine's output.
+        if let Ok(component) = unsafe { Component::deserialize(engine, code) } {
+            return Ok(component);
+        }
+    }
+    let code = compile()?;
+    // Without a cache, the plugin is just compiled again next time.
+    let _ = folder.map(|folder| keep(&folder, &key, &code));
+    // SAFETY: the engine has just produced these bytes.
+    unsafe { Component::deserialize(engine, code) }.map_err(|error| format!("{error:#}"))
+}
+
+fn folder() -> Option<PathBuf> {
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
+    Some(absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(in_home)))?.join("evq/plugins"))
+}
+
+fn is_private(file: &Metadata) -> bool {
+    file.uid() == rustix::process::geteuid().as_raw() && file.mode() & 0o022 == 0
+}
+
+fn checksum(key: &str, code: &[u8]) -> [u8; CHECKSUM_BYTES] {
+    Sha256::new_with_prefix(key).chain_update(code).finalize().into()
+}
+
+fn fetch(folder: &Path, key: &str) -> Option<Vec<u8>> {
+    folder.metadata().ok().filter(is_private)?;
+    let mut file = File::open(folder.join(key)).ok()?;
+    let mut code = Vec::with_capacity(file.metadata().ok().filter(is_private)?.len() as usize + 1);
+    file.read_to_end(&mut code).ok()?;
+    let stored = code.split_off(code.len().checked_sub(CHECKSUM_BYTES)?);
+    (stored == checksum(key, &code)).then_some(code)
+}
+
+fn keep(folder: &Path, key: &str, code: &[u8]) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    if is_private(&folder.metadata()?) {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(code)?;
+        file.write_all(&checksum(key, code))?;
+        file.persist(folder.join(key))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! Copies one store into another, from one snapshot and in one transaction.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::{Location, Store, Stored};
+use crate::error::{Error, Result};
+use crate::wit::{Change, Hint, Intent, Query, StoreError};
+
+const ALL: u64 = i64::MAX as u64;
+const ROWS_AT_ONCE: u32 = 8192;
+const BYTES_AT_ONCE: u32 = 2 << 20;
+
+/// Told the position reached and the end of the log. An error from it stops the copy.
+pub type Progress<'a> = &'a mut dyn FnMut(u64, u64) -> Result<()>;
+
+pub struct Copied {
+    pub events: u64,
+    pub end: u64,
+}
+
+pub fn copy(from: &Location, to: &Location, patience: Duration, progress: Progress) -> Result<Copied> {
+    let Location::File(path) = to else { return copy_in_place(from, to, patience, progress) };
+    if path.exists() {
+        return copy_in_place(from, to, patience, progress);
+    }
+    // A new file gets its name only once it is whole.
+    let unwritable = |error| Error::storage(format!("cannot create {to}: {error}"), "check its folder");
+    let folder = path.parent().unwrap_or(Path::new("/"));
+    let scratch = tempfile::Builder::new().prefix(".evq-partial-").tempdir_in(folder).map_err(unwritable)?;
+    let partial = scratch.path().join("partial.db");
+    let copied = copy_in_place(from, &Location::File(partial.clone()), patience, progress)?;
+    if scratch.path().join("partial.db-wal").exists() {
+        return Err(Error::storage(format!("cannot finish {to}"), "make room for twice the queue's size"));
+    }
+    let named = tempfile::TempPath::try_from_path(partial).and_then(|file| Ok(file.persist_noclobber(path)?));
+    named.and_then(|()| std::fs::File::open(folder)?.sync_all()).map_err(unwritable)?;
+    Ok(copied)
+}
+
+fn copy_in_place(from: &Location, to: &Location, patience: Duration, progress: Progress) -> Result<Copied> {
+    let (Some(mut source), Some(mut target)) = (from.store(), to.store()) else {
+        return Err(Error::refused("this is shelbi's folder, which evq does not copy", "copy its files"));
+    };
+    begin(&mut *source, false, patience)?;
+    if let Some(note) = source.take_note() {
+        return Err(Error::storage(format!("there is nothing to copy: {note}"), "check --db"));
+    }
+    let bounds = source.read(&query(0, 0)).map_err(Error::from_store)?;
+    // Fails for a store that cannot be copied, before the target is touched.
+    source.export(&query(0, 1)).map_err(Error::from_store)?;
+    begin(&mut *target, true, patience)?;
+    if !is_empty(&mut *target).map_err(Error::from_store)? {
+        return Err(Error::refused(format!("{to} is not empty"), "copy to a new file or schema"));
+    }
+
+    let (mut events, mut after) = (0, 0);
+    loop {
+        let page = source.export(&query(after, ROWS_AT_ONCE)).map_err(Error::from_store)?;
+        let Some(last) = page.last_id() else { break };
+        target.import(&page).map_err(Error::from_store)?;
+        (events, after) = (events + page.len() as u64, last);
+        progress(after, bounds.end)?;
+    }
+    // The mark goes in before the claims: another program may have claimed below it.
+    let counters = target.apply(&[Change::Prune(bounds.pruned)]).and_then(|()| target.set_end(bounds.end));
+    counters.and_then(|()| copy_state(&mut *source, &mut *target)).map_err(Error::from_store)?;
+    progress(bounds.end, bounds.end)?;
+    target.commit(&[], true).map_err(Error::from_store)?;
+    Ok(Copied { events, end: bounds.end })
+}
+
+fn begin(store: &mut dyn Store, write: bool, patience: Duration) -> Result<()> {
+    let started = Instant::now();
+    loop {
+        match store.begin(Intent { write, durable: true, create: write }) {
+            Err(StoreError::Busy) if started.elapsed() < patience => {
+                store.rollback();
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            result => return result.map(drop).map_err(Error::from_store),
+        }
+    }
+}
+
+fn query(after: u64, max_events: u32) -> Query {
+    let hint = Hint { types: Vec::new(), type_prefixes: Vec::new(), project: None, job: None };
+    Query { after, through: ALL, backward: false, max_events, max_bytes: BYTES_AT_ONCE, hint, record_key: None }
+}
+
+fn is_empty(store: &mut dyn Store) -> Stored<bool> {
+    Ok(store.read(&query(0, 0))?.end == 0
+        && store.cursors(None)?.is_empty()
+        && store.marks(0, ALL, 1)?.is_empty()
+        && store.records("")?.is_empty())
+}
+
+fn copy_state(source: &mut dyn Store, target: &mut dyn Store) -> Stored<()> {
+    let mut put = |changes: Vec<Change>| target.apply(&changes);
+    put(source.cursors(None)?.into_iter().map(Change::PutCursor).collect())?;
+    put(source.records("")?.into_iter().map(Change::PutRecord).collect())?;
+    let mut after = Some(0);
+    while let Some(position) = after {
+        let marks = source.marks(position, ALL, ROWS_AT_ONCE)?;
+        after = marks.last().map(|mark| mark.event);
+        put(marks.into_iter().map(Change::PutMark).collect())?;
+    }
+    for group in source.groups()? {
+        let mut after = Some(0);
+        while let Some(position) = after {
+            let leases = source.leases(&group, position, ALL, ROWS_AT_ONCE)?;
+            after = leases.last().map(|lease| lease.event);
+            put(leases.into_iter().map(Change::PutLease).collect())?;
+        }
+    }
+    Ok(())
+}

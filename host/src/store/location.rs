@@ -1,0 +1,70 @@
+//! Where a queue is.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use super::postgres::{Address, Postgres};
+use super::sqlite::Sqlite;
+use super::{Folder, Store};
+use crate::engine::Backend;
+use crate::error::{Error, Result};
+
+#[derive(Clone)]
+pub enum Location {
+    /// A SQLite file, by its absolute path.
+    File(PathBuf),
+    Postgres(Box<Address>),
+    /// shelbi's folder, by its absolute path.
+    Folder(PathBuf),
+}
+
+fn absolute(path: &Path) -> Result<PathBuf> {
+    std::path::absolute(path)
+        .map_err(|error| Error::invalid(format!("cannot use the path {path:?}: {error}"), "name a file or folder"))
+}
+
+impl Location {
+    /// Reads a path or a PostgreSQL URL.
+    pub fn database(given: &OsStr) -> Result<Self> {
+        let text = given.to_string_lossy();
+        match text.split_once("://").map(|(scheme, _)| scheme) {
+            Some("postgres" | "postgresql") => Ok(Location::Postgres(Box::new(Address::parse(&text)?))),
+            Some(scheme) if !scheme.contains('/') => Err(Error::invalid(
+                format!("evq does not know {scheme}:// stores"),
+                "give the path of a file, or a postgres:// URL",
+            )),
+            _ => Ok(Location::File(absolute(given.as_ref())?)),
+        }
+    }
+
+    pub fn folder(given: &Path) -> Result<Self> {
+        Ok(Location::Folder(absolute(given)?))
+    }
+
+    /// The store here, unless this is a folder. Nothing is touched before its first use.
+    pub fn store(&self) -> Option<Box<dyn Store>> {
+        match self {
+            Location::File(path) => Some(Box::new(Sqlite::new(path))),
+            Location::Postgres(address) => Some(Box::new(Postgres::new((**address).clone()))),
+            Location::Folder(_) => None,
+        }
+    }
+
+    pub fn backend(&self) -> Backend {
+        match self {
+            Location::Folder(path) => Backend::Folder(Box::new(Folder::new(path))),
+            _ => self.store().map_or(Backend::None, Backend::Store),
+        }
+    }
+}
+
+/// Works from any folder, and holds no password.
+impl fmt::Display for Location {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Location::File(path) | Location::Folder(path) => path.display().fmt(out),
+            Location::Postgres(address) => address.fmt(out),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Storage for the component. Nothing here decides a queue rule.
+
+pub mod copy;
+mod folder;
+mod location;
+mod postgres;
+mod sqlite;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use folder::Folder;
+pub use location::Location;
+pub use postgres::redact;
+
+use crate::wake::Bell;
+use crate::wit::{
+    Change, ClaimState, Cursor, Entry, Failure, Intent, Lease, Mark, Page, Pushed, Query, Scan, StoreError,
+};
+
+pub type Stored<T> = Result<T, StoreError>;
+
+/// The `store` interface of the WIT, which documents most of these, and what `copy` needs.
+pub trait Store: Send {
+    fn begin(&mut self, intent: Intent) -> Stored<u64>;
+    fn commit(&mut self, changes: &[Change], wake: bool) -> Stored<()>;
+    fn rollback(&mut self);
+    fn read(&mut self, query: &Query) -> Stored<Scan>;
+    fn append(&mut self, events: &Page, durable: bool) -> Stored<Vec<Pushed>>;
+    fn cursors(&mut self, worker: Option<&str>) -> Stored<Vec<Cursor>>;
+    fn marks(&mut self, after: u64, through: u64, limit: u32) -> Stored<Vec<Mark>>;
+    fn leases(&mut self, group: &str, after: u64, through: u64, limit: u32) -> Stored<Vec<Lease>>;
+    fn unfinished(&mut self, group: &str, after: (u64, u64), limit: u32) -> Stored<Vec<Lease>>;
+    fn get_record(&mut self, key: &str) -> Stored<Option<String>>;
+    fn records(&mut self, prefix: &str) -> Stored<Vec<Entry>>;
+    fn size(&mut self) -> Stored<u64>;
+    fn vacuum(&mut self) -> Stored<()>;
+
+    fn bell(&mut self) -> &mut dyn Bell;
+    /// A remark for a person, such as that the store is missing or was created.
+    fn take_note(&mut self) -> Option<String>;
+
+    /// Makes changes in the open transaction.
+    fn apply(&mut self, changes: &[Change]) -> Stored<()>;
+    /// The groups that have leases.
+    fn groups(&mut self) -> Stored<Vec<String>>;
+    /// Like `read` with no hint, in a transaction, but with the events' keys.
+    fn export(&mut self, query: &Query) -> Stored<Page>;
+    /// Adds exported events as they are, in the open transaction.
+    fn import(&mut self, events: &Page) -> Stored<()>;
+    /// Sets the last id given out, in the open transaction.
+    fn set_end(&mut self, end: u64) -> Stored<()>;
+}
+
+pub fn failure(message: impl Into<String>, remedy: &str) -> Failure {
+    Failure { message: message.into(), remedy: remedy.into() }
+}
+
+pub fn failed(message: impl Into<String>, remedy: &str) -> StoreError {
+    StoreError::Failed(failure(message, remedy))
+}
+
+/// The remedy for a store in a format that this release does not know.
+fn too_new(store: impl std::fmt::Display, format: i64) -> StoreError {
+    failed(format!("{store} has format {format}, and this evq knows only format 1"), "upgrade evq; nothing was changed")
+}
+
+pub fn wall_clock_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as u64)
+}
+
+const STATES: [(ClaimState, &str); 5] = [
+    (ClaimState::Held, "held"),
+    (ClaimState::Waiting, "waiting"),
+    (ClaimState::Free, "free"),
+    (ClaimState::Done, "done"),
+    (ClaimState::Dead, "dead"),
+];
+
+fn state_name(state: ClaimState) -> &'static str {
+    STATES.iter().find(|(known, _)| *known == state).map_or("", |(_, name)| name)
+}
+
+/// A state that someone wrote by hand reads as dead: it is shown, and never run or pruned.
+fn state_named(name: &str) -> ClaimState {
+    STATES.iter().find(|(_, known)| *known == name).map_or(ClaimState::Dead, |(state, _)| *state)
+}
+
+const LEASE_COLUMNS: &str = "group_name, event_id, state, worker_id, token, attempt, max_attempts, \
+    backoff_ms, lease_ms, claimed_at_ms, changed_at_ms, due_at_ms, error";
+
+/// The component keeps its numbers below 2^63.
+fn signed(number: u64) -> i64 {
+    number.min(i64::MAX as u64) as i64
+}
+
+fn unsigned(number: i64) -> u64 {
+    number.max(0) as u64
+}
+
+impl Scan {
+    /// The answer to a query that finds nothing.
+    fn nothing(query: &Query, end: u64, pruned: u64) -> Self {
+        let reached = if query.backward { query.after } else { query.through.min(end) };
+        Scan { events: Page::empty(), reached, end, pruned, record_value: None }
+    }
+
+    /// Takes events in the order in which the query walks. If they fill it, the scan ends there.
+    fn fill(&mut self, query: &Query, events: Page) {
+        if let Some(last) = events.last_id().filter(|_| query.is_filled_by(&events)) {
+            self.reached = if query.backward { last - 1 } else { last };
+        }
+        self.events = match query.backward {
+            true => events.rows().collect::<Vec<_>>().into_iter().rev().collect(),
+            false => events,
+        };
+    }
+}
+
+impl Query {
+    fn is_filled_by(&self, events: &Page) -> bool {
+        events.len() >= self.max_events as usize || events.text.len() >= self.max_bytes as usize
+    }
+}

@@ -1,0 +1,258 @@
+//! The SQLite store: evq's own files, busytown's, and spoolctl's for reading.
+
+mod append;
+mod error;
+mod file;
+mod layout;
+mod read;
+mod state;
+
+use std::path::{Path, PathBuf};
+
+use rusqlite::Connection;
+
+use super::{Store, Stored, failed, failure, signed, wall_clock_ms};
+use crate::wake::{Bell, Doorbell};
+use crate::wit::{Change, Cursor, Entry, Intent, Lease, Mark, Page, Pushed, Query, Scan, StoreError};
+use file::File;
+use layout::Layout;
+
+const READ: Intent = Intent { write: false, durable: false, create: false };
+
+pub struct Sqlite {
+    path: PathBuf,
+    /// Opened at first use, and only once the file exists or is to be created.
+    file: Option<File>,
+    transaction: Option<Transaction>,
+    doorbell: Doorbell,
+    note: Option<String>,
+    noted_missing: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Transaction {
+    /// What its statements see: after any upgrade, and `Empty` for a missing file.
+    layout: Layout,
+    /// What it found.
+    found: Layout,
+    now_ms: u64,
+    /// The end of the log and the prune mark, once read.
+    bounds: Option<(u64, u64)>,
+}
+
+impl Sqlite {
+    pub fn new(path: &Path) -> Self {
+        let doorbell = Doorbell::new(&path.canonicalize().unwrap_or_else(|_| path.into()));
+        Sqlite { path: path.into(), file: None, transaction: None, doorbell, note: None, noted_missing: false }
+    }
+
+    /// Runs statements in the open transaction. Where `needs` is not met, they would find nothing.
+    fn with<T: Default>(
+        &self,
+        needs: fn(Layout) -> bool,
+        body: impl FnOnce(&Connection, Layout) -> rusqlite::Result<T>,
+    ) -> Stored<T> {
+        match (&self.file, self.transaction) {
+            (Some(file), Some(Transaction { layout, .. })) if needs(layout) => {
+                body(&file.connection, layout).map_err(|error| file.explain(error))
+            }
+            (_, Some(_)) => Ok(T::default()),
+            (_, None) => Err(failed("the store was used outside a transaction", "this is a bug in evq")),
+        }
+    }
+
+    /// Like `with`, for statements that write.
+    fn change<T: Default>(&mut self, body: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Stored<T> {
+        match &mut self.transaction {
+            Some(transaction) if transaction.layout == Layout::Evq => transaction.bounds = None,
+            _ => return Err(failed(format!("{} does not exist", self.path.display()), "check --db")),
+        }
+        self.with(|_| true, |connection, _| body(connection))
+    }
+
+    /// Runs `body` in the open transaction, or else in one of its own.
+    fn within<T>(&mut self, intent: Intent, body: impl FnOnce(&mut Self) -> Stored<T>) -> Stored<T> {
+        if self.transaction.is_some() {
+            return body(self);
+        }
+        let result = self.begin(intent).and_then(|_| body(self)).and_then(|result| {
+            if intent.write {
+                self.commit(&[], true)?;
+            } else if self.file.as_ref().is_some_and(|file| file.was_disturbed(&self.doorbell)) {
+                return Err(StoreError::Busy);
+            }
+            Ok(result)
+        });
+        self.rollback();
+        result
+    }
+
+    fn spoolctl_is_read_only(&self) -> StoreError {
+        StoreError::ReadOnly(failure(
+            format!("{} is spoolctl's file, which evq only reads", self.path.display()),
+            "use `evq events`, `list`, `tail` or `status` on it, and another --db for the rest",
+        ))
+    }
+
+    fn start(&mut self, intent: Intent) -> Stored<(Layout, Layout)> {
+        if self.file.is_none() {
+            self.file = File::open(&self.path, intent.create)?;
+        }
+        let Some(file) = &mut self.file else { return Ok((Layout::Empty, Layout::Empty)) };
+        file.check_identity()?;
+        // A write looks before it locks: a foreign file is not to be touched at all.
+        if !intent.write || file.layout != Some(Layout::Evq) {
+            let found = file.begin_read(&self.doorbell)?;
+            if !intent.write || found == Layout::Empty && !intent.create {
+                return Ok((found, found));
+            }
+            file.end();
+            if found == Layout::Spoolctl {
+                return Err(self.spoolctl_is_read_only());
+            }
+        }
+        Ok((Layout::Evq, file.begin_write(intent.durable)?))
+    }
+}
+
+impl Store for Sqlite {
+    fn begin(&mut self, intent: Intent) -> Stored<u64> {
+        let (layout, found) = self.start(intent)?;
+        if layout == Layout::Empty && !std::mem::replace(&mut self.noted_missing, true) {
+            self.note = Some(format!("there is no queue at {}", self.path.display()));
+        }
+        let now_ms = wall_clock_ms();
+        self.transaction = Some(Transaction { layout, found, now_ms, bounds: None });
+        Ok(now_ms)
+    }
+
+    fn commit(&mut self, changes: &[Change], wake: bool) -> Stored<()> {
+        self.change(|connection| {
+            state::apply(connection, changes)?;
+            file::run(connection, "COMMIT")
+        })?;
+        if self.transaction.take().is_some_and(|transaction| transaction.found == Layout::Empty) {
+            self.note = Some(format!("created {}", self.path.display()));
+        }
+        if let Some(file) = &mut self.file {
+            file.layout = Some(Layout::Evq);
+        }
+        if wake {
+            self.doorbell.ring();
+        }
+        Ok(())
+    }
+
+    fn rollback(&mut self) {
+        self.transaction = None;
+        if let Some(file) = &self.file {
+            file.end();
+        }
+        // Such a connection would never see a change.
+        self.file.take_if(|file| file.is_immutable());
+    }
+
+    fn read(&mut self, query: &Query) -> Stored<Scan> {
+        self.within(READ, |store| {
+            let known = store.transaction.and_then(|transaction| transaction.bounds);
+            let (end, pruned) = known.map_or_else(|| store.with(Layout::has_events, read::bounds), Ok)?;
+            store.transaction.iter_mut().for_each(|transaction| transaction.bounds = Some((end, pruned)));
+            let mut scan = Scan::nothing(query, end, pruned);
+            store.with(Layout::has_events, |connection, layout| read::events(connection, layout, query, &mut scan))?;
+            if let Some(key) = &query.record_key {
+                scan.record_value = store.get_record(key)?;
+            }
+            Ok(scan)
+        })
+    }
+
+    fn append(&mut self, events: &Page, durable: bool) -> Stored<Vec<Pushed>> {
+        self.within(Intent { write: true, durable, create: true }, |store| {
+            let now_ms = store.transaction.map_or(0, |transaction| transaction.now_ms);
+            store.change(|connection| append::append(connection, events, now_ms))
+        })
+    }
+
+    fn cursors(&mut self, worker: Option<&str>) -> Stored<Vec<Cursor>> {
+        self.with(Layout::has_workers, |connection, _| state::cursors(connection, worker))
+    }
+
+    fn marks(&mut self, after: u64, through: u64, limit: u32) -> Stored<Vec<Mark>> {
+        self.with(Layout::has_workers, |connection, _| state::marks(connection, after, through, limit))
+    }
+
+    fn leases(&mut self, group: &str, after: u64, through: u64, limit: u32) -> Stored<Vec<Lease>> {
+        self.with(Layout::is_evq, |connection, _| state::leases(connection, group, after, through, limit))
+    }
+
+    fn unfinished(&mut self, group: &str, after: (u64, u64), limit: u32) -> Stored<Vec<Lease>> {
+        self.with(Layout::is_evq, |connection, _| state::unfinished(connection, group, after, limit))
+    }
+
+    fn get_record(&mut self, key: &str) -> Stored<Option<String>> {
+        self.with(Layout::is_evq, |connection, _| state::record(connection, key))
+    }
+
+    fn records(&mut self, prefix: &str) -> Stored<Vec<Entry>> {
+        self.with(Layout::is_evq, |connection, _| state::records(connection, prefix))
+    }
+
+    fn size(&mut self) -> Stored<u64> {
+        self.with(Layout::has_events, |connection, _| {
+            Ok((file::pragma(connection, "page_count")? * file::pragma(connection, "page_size")?) as u64)
+        })
+    }
+
+    fn vacuum(&mut self) -> Stored<()> {
+        let layout = self.begin(Intent { write: true, durable: true, create: false }).map(|_| self.transaction);
+        self.rollback();
+        match (layout?, &self.file) {
+            (Some(Transaction { layout: Layout::Evq, .. }), Some(file)) => file.vacuum(),
+            _ => Ok(()),
+        }
+    }
+
+    fn bell(&mut self) -> &mut dyn Bell {
+        &mut self.doorbell
+    }
+
+    fn take_note(&mut self) -> Option<String> {
+        self.note.take()
+    }
+
+    fn apply(&mut self, changes: &[Change]) -> Stored<()> {
+        self.change(|connection| state::apply(connection, changes))
+    }
+
+    fn groups(&mut self) -> Stored<Vec<String>> {
+        self.with(Layout::is_evq, |connection, _| state::groups(connection))
+    }
+
+    fn export(&mut self, query: &Query) -> Stored<Page> {
+        if self.transaction.is_some_and(|transaction| transaction.layout == Layout::Spoolctl) {
+            return Err(self.spoolctl_is_read_only());
+        }
+        let page = self.with(Layout::has_events, |connection, layout| read::export(connection, layout, query).map(Some))?;
+        Ok(page.unwrap_or_else(Page::empty))
+    }
+
+    fn import(&mut self, events: &Page) -> Stored<()> {
+        self.change(|connection| append::import(connection, events))
+    }
+
+    fn set_end(&mut self, end: u64) -> Stored<()> {
+        self.change(|connection| {
+            connection.execute("DELETE FROM sqlite_sequence WHERE name = 'events'", [])?;
+            connection.execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", [signed(end)]).map(drop)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// Earlier versions can corrupt a file when the WAL is reset beside a second writer.
+    #[test]
+    fn the_linked_sqlite_is_at_least_3_51_3() {
+        assert!(rusqlite::version_number() >= 3_051_003, "{}", rusqlite::version());
+    }
+}
