@@ -70,7 +70,8 @@ pub async fn forget(cx: &Context, consumer: ConsumerName) -> Flow<()> {
         }
     };
     let erase = |txn: &mut Txn| {
-        let known = txn.get_record(&key)?.is_some() || kind == ConsumerKind::Worker && txn.cursor(&name)?.is_some();
+        let known = txn.get_record(&key)?.is_some()
+            || kind == ConsumerKind::Worker && txn.cursor(&name)?.is_some();
         if !known {
             return Ok(false);
         }

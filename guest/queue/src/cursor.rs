@@ -65,7 +65,9 @@ pub async fn set(cx: &Context, worker: String, position: u64) -> Flow<()> {
 }
 
 fn past_the_end(position: u64, end: u64) -> String {
-    format!("the cursor {position} is past the end of the log ({end}); events up to it will be skipped")
+    format!(
+        "the cursor {position} is past the end of the log ({end}); events up to it will be skipped"
+    )
 }
 
 /// Where a consumer with no saved position begins.
@@ -85,7 +87,9 @@ pub async fn watch(cx: &Context, request: WatchRequest) -> Flow<()> {
     let criteria = Criteria::new(&filter)?;
     // "Now" is the moment of the call, however long the plugins take to load.
     let start = match start {
-        Start::Now if !filter.plugins.is_empty() => Start::After(cx.read(&Query::bounds()).await?.end),
+        Start::Now if !filter.plugins.is_empty() => {
+            Start::After(cx.read(&Query::bounds()).await?.end)
+        }
         start => start,
     };
     let sieve = Sieve::load(cx, criteria, filter.skip_plugin_errors).await?;
@@ -139,14 +143,20 @@ struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    async fn take_over(cx: &'a Context, worker: String, sieve: &'a Sieve, start: Start) -> Flow<Self> {
+    async fn take_over(
+        cx: &'a Context,
+        worker: String,
+        sieve: &'a Sieve,
+        start: Start,
+    ) -> Flow<Self> {
         let key = record_key(&worker);
         let (earlier, state, saved, end) = cx
             .transact(Access::Create, |txn| {
                 let earlier = txn.load::<Watched>(&key)?;
                 let generation = next_generation(earlier.as_ref().map_or(0, |w| w.generation), txn);
                 let state = Watched { generation, moves: 0, filter: sieve.criteria.clone() };
-                let saved = txn.cursor(&worker)?.map_or_else(|| starting_position(txn, start), Ok)?;
+                let saved =
+                    txn.cursor(&worker)?.map_or_else(|| starting_position(txn, start), Ok)?;
                 put(txn, &worker, saved);
                 txn.save(&key, &state);
                 txn.wake();
@@ -178,11 +188,16 @@ impl<'a> Watch<'a> {
             .cx
             .transact(access, |txn| {
                 let text = txn.get_record(&self.key)?;
-                let state = text.as_ref().map(|text| decode::<Watched>(&self.key, text)).transpose()?;
+                let state =
+                    text.as_ref().map(|text| decode::<Watched>(&self.key, text)).transpose()?;
                 let ours = state.filter(|state| state.generation == self.state.generation);
-                let Some(((state, text), stored)) = ours.zip(text).zip(txn.cursor(&self.worker)?) else {
+                let Some(((state, text), stored)) = ours.zip(text).zip(txn.cursor(&self.worker)?)
+                else {
                     return Err(conflict(
-                        format!("worker {} was forgotten, or a newer watch took its name", quoted(&self.worker)),
+                        format!(
+                            "worker {} was forgotten, or a newer watch took its name",
+                            quoted(&self.worker)
+                        ),
                         "give each watch its own --worker",
                     ));
                 };

@@ -37,7 +37,10 @@ impl Criteria {
             names.dedup();
             Flow::Ok(names)
         };
-        filter.project.iter().try_for_each(|project| limits::slug("project", project.as_bytes()))?;
+        filter
+            .project
+            .iter()
+            .try_for_each(|project| limits::slug("project", project.as_bytes()))?;
         Ok(Criteria {
             types: without_catch_all(names("type", &filter.types)?),
             omit_workers: names("worker", &filter.omit_workers)?,
@@ -122,12 +125,16 @@ impl Sieve {
         for pattern in &criteria.types {
             if prefix_of(pattern).unwrap_or(pattern).contains('*') {
                 let pattern = quoted(pattern);
-                cx.warn(format!("the * in {pattern} is literal; patterns are like 'task.*' or '*'")).await;
+                cx.warn(format!(
+                    "the * in {pattern} is literal; patterns are like 'task.*' or '*'"
+                ))
+                .await;
             }
         }
         let mut wanted = Vec::new();
         if !criteria.plugins.is_empty() {
-            let plugins = criteria.plugins.iter().cloned().map(|(name, config)| Plugin { name, config });
+            let plugins =
+                criteria.plugins.iter().cloned().map(|(name, config)| Plugin { name, config });
             cx.ask(Step::LoadPlugins(plugins.collect())).await;
             wanted = match cx.reply(|report| matches!(report, Report::PluginsLoaded(_))) {
                 Some(Report::PluginsLoaded(Ok(wanted))) => wanted,
@@ -207,7 +214,12 @@ impl Sieve {
 
     /// Has the plugins judge checked events. Answers a verdict for each event up to a failure that
     /// is not to be skipped, and that failure.
-    pub async fn judge(&self, cx: &Context, events: &Page, quiet: bool) -> (Vec<bool>, Option<Halt>) {
+    pub async fn judge(
+        &self,
+        cx: &Context,
+        events: &Page,
+        quiet: bool,
+    ) -> (Vec<bool>, Option<Halt>) {
         let mut verdicts = Vec::with_capacity(events.len());
         while verdicts.len() < events.len() {
             let rest = match verdicts.len() {
@@ -223,9 +235,13 @@ impl Sieve {
             };
             verdicts.extend(accepted.iter().take(count).map(|&verdict| verdict != 0));
             if let Some((failure, id)) = failure.zip(events.id_at(verdicts.len())) {
-                let message = format!("the filter {} failed on event {id}: {}", failure.plugin, failure.message);
+                let message = format!(
+                    "the filter {} failed on event {id}: {}",
+                    failure.plugin, failure.message
+                );
                 if !self.skip_errors {
-                    let remedy = "mend the filter, or pass over such events with --on-filter-error skip";
+                    let remedy =
+                        "mend the filter, or pass over such events with --on-filter-error skip";
                     return (verdicts, Some(halt(ErrorKind::Filter, message, remedy)));
                 }
                 if !quiet {

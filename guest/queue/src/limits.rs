@@ -116,7 +116,10 @@ pub fn parse_position(text: &str) -> Option<u64> {
 /// Checks a duration that may not be zero.
 pub fn period(what: &str, ms: u64) -> Flow<u64> {
     if ms == 0 {
-        return Err(invalid(format!("{what} must be longer than 0"), "give a time such as 0.5 or 10s"));
+        return Err(invalid(
+            format!("{what} must be longer than 0"),
+            "give a time such as 0.5 or 10s",
+        ));
     }
     Ok(ms.min(DURATION_MAX_MS))
 }

@@ -28,7 +28,10 @@ pub async fn list(cx: &Context, request: ListRequest) -> Flow<()> {
     };
     if request.limit.or(request.last).is_none() && sent == limit && reader.has_more().await? {
         let position = reader.position;
-        cx.warn(format!("stopped at {limit} events; go on with --since {position}, or use --limit 0")).await;
+        cx.warn(format!(
+            "stopped at {limit} events; go on with --since {position}, or use --limit 0"
+        ))
+        .await;
     }
     Ok(())
 }

@@ -29,7 +29,9 @@ impl Context {
 
     pub async fn send(&self, step: Step) -> Result<(), Shortfall> {
         self.ask(step).await;
-        let (count, failure) = match self.reply(|r| matches!(r, Report::Delivered | Report::CutShort(_))) {
+        let (count, failure) = match self
+            .reply(|r| matches!(r, Report::Delivered | Report::CutShort(_)))
+        {
             Some(Report::Delivered) => return Ok(()),
             Some(Report::CutShort(cut)) => (usize::try_from(cut.count).unwrap_or(0), cut.failure),
             _ => (0, None),
@@ -72,7 +74,8 @@ impl Context {
             return self.send(Step::Value(Value::Events(events.clone()))).await;
         }
         self.send(Step::Write(lines(events, render))).await.map_err(|Shortfall { count, halt }| {
-            let whole_lines = lines(events, render).iter().take(count).filter(|&&b| b == b'\n').count();
+            let whole_lines =
+                lines(events, render).iter().take(count).filter(|&&b| b == b'\n').count();
             Shortfall { count: whole_lines, halt }
         })
     }

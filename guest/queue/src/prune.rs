@@ -17,9 +17,13 @@ const PAGES_AT_ONCE: usize = 4;
 
 pub async fn prune(cx: &Context, request: PruneRequest) -> Flow<()> {
     if cx.store.text_log().is_some() {
-        return Err(refused("this is shelbi's log, which evq never writes", "shelbi rotates it by itself"));
+        return Err(refused(
+            "this is shelbi's log, which evq never writes",
+            "shelbi rotates it by itself",
+        ));
     }
-    let (now_ms, bounds) = cx.transact(Access::Read, |txn| Ok((txn.now_ms, txn.read(&Query::bounds())?))).await?;
+    let (now_ms, bounds) =
+        cx.transact(Access::Read, |txn| Ok((txn.now_ms, txn.read(&Query::bounds())?))).await?;
     let mut plan = Plan { through: bounds.end, before_ms: u64::MAX, force: request.force };
     match request.keep {
         Retention::WithinMs(age_ms) => plan.before_ms = now_ms.saturating_sub(age_ms),
@@ -87,10 +91,12 @@ impl Plan {
     fn next_cut(&self, txn: &Txn, after: u64) -> Flow<Pruned> {
         let bounds = txn.read(&Query::bounds())?;
         let consumers = if self.force { Vec::new() } else { survey(txn, bounds.end)? };
-        let free_through = consumers.iter().map(|(_, finished)| *finished).min().unwrap_or(u64::MAX);
+        let free_through =
+            consumers.iter().map(|(_, finished)| *finished).min().unwrap_or(u64::MAX);
         let mut cut = Pruned { events: 0, through: after.max(bounds.pruned), held_by: Vec::new() };
         for _ in 0..PAGES_AT_ONCE {
-            let scan = txn.read(&Query { through: self.through, ..Query::after(cut.through, PAGE_EVENTS) })?;
+            let scan = txn
+                .read(&Query { through: self.through, ..Query::after(cut.through, PAGE_EVENTS) })?;
             for row in scan.events.rows() {
                 if time_ms(&row) > self.before_ms {
                     return Ok(cut);

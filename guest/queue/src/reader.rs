@@ -126,11 +126,16 @@ impl<'a> Reader<'a> {
         if self.sieve.has_plugins() && !events.is_empty() {
             let (verdicts, failure) = self.sieve.judge(self.cx, &events, self.quiet).await;
             if failure.is_some() {
-                stopped_at = Some(verdicts.len().checked_sub(1).and_then(|i| events.id_at(i)).unwrap_or(0));
+                stopped_at =
+                    Some(verdicts.len().checked_sub(1).and_then(|i| events.id_at(i)).unwrap_or(0));
             }
             self.failure = failure;
             if verdicts.len() < events.len() || verdicts.contains(&false) {
-                events = events.rows().zip(verdicts).filter_map(|(row, keep)| keep.then_some(row)).collect();
+                events = events
+                    .rows()
+                    .zip(verdicts)
+                    .filter_map(|(row, keep)| keep.then_some(row))
+                    .collect();
             }
         }
         if events.len() > want {
@@ -138,7 +143,8 @@ impl<'a> Reader<'a> {
             (stopped_at, self.failure) = (events.last_id(), None);
         }
         if !self.quiet && !mended.is_empty() {
-            for id in events.rows().map(|row| row.id).filter(|id| mended.binary_search(id).is_ok()) {
+            for id in events.rows().map(|row| row.id).filter(|id| mended.binary_search(id).is_ok())
+            {
                 self.cx.warn(mended_warning(id)).await;
             }
         }
@@ -175,7 +181,11 @@ impl<'a> Reader<'a> {
             if self.sieve.has_plugins() {
                 let (verdicts, failure) = self.sieve.judge(self.cx, &events, true).await;
                 failure.map_or(Ok(()), Err)?;
-                events = events.rows().zip(verdicts).filter_map(|(row, keep)| keep.then_some(row)).collect();
+                events = events
+                    .rows()
+                    .zip(verdicts)
+                    .filter_map(|(row, keep)| keep.then_some(row))
+                    .collect();
             }
             if let Some(spare) = (events.len() as u64).checked_sub(count) {
                 self.position = events.id_at(spare as usize).map_or(self.position, |id| id - 1);
@@ -193,7 +203,9 @@ impl<'a> Reader<'a> {
     pub async fn skip_to_time(&mut self, cutoff_ms: u64) -> Flow<()> {
         let mut back = Backward::new(self.position, PAGE_EVENTS.into());
         while let Some(events) = back.next(self.cx, &Sieve::default()).await? {
-            if !events.is_empty() && events.rows().all(|row| crate::filter::time_ms(&row) < cutoff_ms) {
+            if !events.is_empty()
+                && events.rows().all(|row| crate::filter::time_ms(&row) < cutoff_ms)
+            {
                 self.position = events.last_id().unwrap_or(self.position);
                 break;
             }
@@ -232,7 +244,9 @@ impl Backward {
             cx.breathe().await?;
         }
         let query = Query::after(self.after, self.appetite);
-        let scan = cx.read(&Query { through: self.through, backward: true, hint: sieve.hint(), ..query }).await?;
+        let scan = cx
+            .read(&Query { through: self.through, backward: true, hint: sieve.hint(), ..query })
+            .await?;
         self.end.get_or_insert(scan.end);
         self.through = scan.reached;
         self.appetite = (self.appetite * 4).min(PAGE_EVENTS);
@@ -241,5 +255,7 @@ impl Backward {
 }
 
 pub fn gap_message(after: u64, through: u64) -> String {
-    format!("the events after {after} and through {through} are no longer kept; going on from there")
+    format!(
+        "the events after {after} and through {through} are no longer kept; going on from there"
+    )
 }

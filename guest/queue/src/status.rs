@@ -42,7 +42,8 @@ struct History<'a> {
 impl History<'_> {
     /// How many slots ago the first event after a position came; `SLOTS` for anything older.
     fn probe(&self, after: u64) -> Flow<usize> {
-        let at_ms = self.txn.event_after(after)?.rows().next().map_or(u64::MAX, |row| time_ms(&row));
+        let at_ms =
+            self.txn.event_after(after)?.rows().next().map_or(u64::MAX, |row| time_ms(&row));
         Ok((self.txn.now_ms.saturating_sub(at_ms) / SLOT_MS).min(SLOTS as u64) as usize)
     }
 

@@ -29,7 +29,11 @@ impl Task {
         let context = Rc::new(Context::new(store, settings));
         let shared = Rc::clone(&context);
         let body = Box::pin(async move {
-            shared.settings.poll_ms.map(|ms| limits::period("the poll interval", ms)).transpose()?;
+            shared
+                .settings
+                .poll_ms
+                .map(|ms| limits::period("the poll interval", ms))
+                .transpose()?;
             command(&shared).await
         });
         Task { context, state: RefCell::new(Ok(body)) }
@@ -248,7 +252,8 @@ impl Context {
 
     /// Repeats an operation on the store while it fails in a way that passes.
     pub async fn retry<T>(&self, mut operation: impl FnMut() -> Flow<T>) -> Flow<T> {
-        let mut retry = Retry { give_up_us: self.after_ms(self.patience_ms.get()), count: 0, warned: false };
+        let mut retry =
+            Retry { give_up_us: self.after_ms(self.patience_ms.get()), count: 0, warned: false };
         loop {
             match operation() {
                 Err(Halt::Store(error)) => self.back_off(error, &mut retry).await?,
@@ -274,7 +279,8 @@ impl Context {
             (retry.warned, retry.count) = (true, 0);
             self.warn(format!("{}; reconnecting", failure.message)).await;
         }
-        let (least, most) = if lost.is_some() { limits::RECONNECT_US } else { limits::LOCK_RETRY_US };
+        let (least, most) =
+            if lost.is_some() { limits::RECONNECT_US } else { limits::LOCK_RETRY_US };
         let delay_us = (least << retry.count.min(16)).min(most);
         retry.count += 1;
         // The clock's low digits differ between processes, which keeps rivals out of step.

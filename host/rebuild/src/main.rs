@@ -18,10 +18,17 @@ fn repository() -> Result<PathBuf> {
 
 fn main() -> Result<()> {
     let root = repository()?;
-    let target_dir = env::var_os("CARGO_TARGET_DIR").map_or_else(|| root.join("target"), PathBuf::from);
-    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let target_dir =
+        env::var_os("CARGO_TARGET_DIR").map_or_else(|| root.join("target"), PathBuf::from);
+    let cargo_home = env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cargo")));
     let mut flags = vec![format!("--remap-path-prefix={}=evq", root.display())];
-    for registry in cargo_home.and_then(|home| fs::read_dir(home.join("registry/src")).ok()).into_iter().flatten() {
+    for registry in cargo_home
+        .and_then(|home| fs::read_dir(home.join("registry/src")).ok())
+        .into_iter()
+        .flatten()
+    {
         flags.push(format!("--remap-path-prefix={}=crates", registry?.path().display()));
     }
     let status = Command::new(env::var_os("EVQ_WASM_CARGO").unwrap_or_else(|| "cargo".into()))
@@ -33,9 +40,13 @@ fn main() -> Result<()> {
     ensure!(status.success(), "the build failed; it needs `rustup target add {TARGET}`");
 
     let module = fs::read(target_dir.join(TARGET).join("guest/evq_guest.wasm"))?;
-    let component = wit_component::ComponentEncoder::default().module(&module)?.validate(true).encode()?;
+    let component =
+        wit_component::ComponentEncoder::default().module(&module)?.validate(true).encode()?;
     write_changed(&root.join("host/component/queue.wasm"), &component)?;
-    write_changed(&root.join("host/component/inputs.sha256"), digest::of_inputs(&root)?.as_bytes())?;
+    write_changed(
+        &root.join("host/component/inputs.sha256"),
+        digest::of_inputs(&root)?.as_bytes(),
+    )?;
     println!("host/component/queue.wasm: {} bytes", component.len());
     Ok(())
 }
@@ -52,6 +63,9 @@ fn write_changed(path: &Path, content: &[u8]) -> Result<()> {
 fn the_committed_component_is_built_from_these_sources() -> Result<()> {
     let root = repository()?;
     let recorded = fs::read_to_string(root.join("host/component/inputs.sha256"))?;
-    ensure!(recorded == digest::of_inputs(&root)?, "the component is stale: run `cargo run -p evq-rebuild`");
+    ensure!(
+        recorded == digest::of_inputs(&root)?,
+        "the component is stale: run `cargo run -p evq-rebuild`"
+    );
     Ok(())
 }

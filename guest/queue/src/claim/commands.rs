@@ -20,11 +20,19 @@ pub async fn claim(cx: &Context, target: Target, worker: String, terms: Terms) -
     limits::name("worker", worker.as_bytes())?;
     let policy = terms.lease_ms.map(|lease_ms| Policy::new(terms, lease_ms)).transpose()?;
     if policy.is_none() && (terms.max_attempts.is_some() || terms.backoff_ms.is_some()) {
-        return Err(invalid("a plain claim has no attempts or back-off", "add --lease, or leave those out"));
+        return Err(invalid(
+            "a plain claim has no attempts or back-off",
+            "add --lease, or leave those out",
+        ));
     }
     let attempt = |txn: &mut Txn, group: &mut Group| {
         let bounds = txn.read(&Query::bounds())?;
-        let mut outcome = ClaimOutcome { claimed: false, pruned: event <= bounds.pruned, claim: None, event: None };
+        let mut outcome = ClaimOutcome {
+            claimed: false,
+            pruned: event <= bounds.pruned,
+            claim: None,
+            event: None,
+        };
         if outcome.pruned {
             return Ok((outcome, bounds.end));
         }
@@ -32,7 +40,8 @@ pub async fn claim(cx: &Context, target: Target, worker: String, terms: Terms) -
             (Some(held), Some(_)) if !lease::claimable(&held, txn.now_ms) => held,
             (Some(held), None) if held.state != ClaimState::Free => {
                 // Under a lease, only the attempt that is running counts as holding the event.
-                let holds = lease::is_plain(&held) || lease::standing(&held, txn.now_ms) == ClaimState::Held;
+                let holds = lease::is_plain(&held)
+                    || lease::standing(&held, txn.now_ms) == ClaimState::Held;
                 outcome.claimed = holds && held.worker == worker;
                 held
             }
@@ -70,8 +79,12 @@ pub async fn check(cx: &Context, target: Target) -> Flow<()> {
     let (group, event) = checked(target)?;
     let look = |txn: &mut Txn| {
         let held = Group::load(txn, &group)?.claim_on(txn, event)?;
-        let claim = held.filter(|held| held.state != ClaimState::Free).map(|held| lease::view(&held, txn.now_ms));
-        let pruned = claim.is_none() && txn.text_log().is_none() && event <= txn.read(&Query::bounds())?.pruned;
+        let claim = held
+            .filter(|held| held.state != ClaimState::Free)
+            .map(|held| lease::view(&held, txn.now_ms));
+        let pruned = claim.is_none()
+            && txn.text_log().is_none()
+            && event <= txn.read(&Query::bounds())?.pruned;
         Ok(ClaimOutcome { claimed: claim.is_some(), pruned, claim, event: None })
     };
     let outcome = cx.transact(Access::Read, look).await?;
@@ -91,7 +104,13 @@ pub async fn check(cx: &Context, target: Target) -> Flow<()> {
 }
 
 /// Carries out an action by the holder of a token.
-pub(super) async fn act(cx: &Context, group: &str, event: u64, token: u64, action: Action) -> Flow<Claim> {
+pub(super) async fn act(
+    cx: &Context,
+    group: &str,
+    event: u64,
+    token: u64,
+    action: Action,
+) -> Flow<Claim> {
     let body = |txn: &mut Txn, group: &mut Group| {
         Ok(lease::view(&lease::act(txn, group, event, token, &action)?, txn.now_ms))
     };
@@ -119,7 +138,9 @@ pub async fn fail(cx: &Context, target: Target, token: u64, error: Option<String
 pub async fn release(cx: &Context, target: Target, authority: Authority) -> Flow<()> {
     let worker = match authority {
         Authority::Token(token) => return act_and_answer(cx, target, token, Action::Release).await,
-        Authority::Worker(worker) => limits::name("worker", worker.as_bytes()).map(|()| Some(worker))?,
+        Authority::Worker(worker) => {
+            limits::name("worker", worker.as_bytes()).map(|()| Some(worker))?
+        }
         Authority::Force => None,
     };
     let (group, event) = checked(target)?;
@@ -130,12 +151,23 @@ pub async fn release(cx: &Context, target: Target, authority: Authority) -> Flow
 }
 
 /// Frees `worker`'s plain claim, or with no worker anyone's claim.
-fn release_without_token(txn: &mut Txn, group: &mut Group, event: u64, worker: Option<&str>) -> Flow<Lease> {
+fn release_without_token(
+    txn: &mut Txn,
+    group: &mut Group,
+    event: u64,
+    worker: Option<&str>,
+) -> Flow<Lease> {
     let Some(held) = group.claim_on(txn, event)? else {
         if event <= txn.read(&Query::bounds())?.pruned {
-            return Err(conflict(format!("event {event} was pruned"), "push a new event to run it again"));
+            return Err(conflict(
+                format!("event {event} was pruned"),
+                "push a new event to run it again",
+            ));
         }
-        return Ok(Lease { state: ClaimState::Free, ..lease::plain(&group.name, event, "", txn.now_ms) });
+        return Ok(Lease {
+            state: ClaimState::Free,
+            ..lease::plain(&group.name, event, "", txn.now_ms)
+        });
     };
     let plain = lease::is_plain(&held);
     let attempt = match (lease::standing(&held, txn.now_ms), worker) {
@@ -157,6 +189,8 @@ fn release_without_token(txn: &mut Txn, group: &mut Group, event: u64, worker: O
 
 /// Whether `token` is still the event's latest.
 pub(super) async fn still_holds(cx: &Context, group: &str, event: u64, token: u64) -> Flow<bool> {
-    let look = |txn: &mut Txn| Ok(txn.leases(group, event - 1, event, 1)?.iter().any(|lease| lease.token == token));
+    let look = |txn: &mut Txn| {
+        Ok(txn.leases(group, event - 1, event, 1)?.iter().any(|lease| lease.token == token))
+    };
     cx.transact(Access::Read, look).await
 }

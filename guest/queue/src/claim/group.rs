@@ -56,7 +56,9 @@ impl Group {
     pub fn all(txn: &Txn) -> Flow<Vec<Self>> {
         let mut groups = Vec::new();
         for entry in txn.records(KEY_PREFIX)? {
-            groups.push(decode::<Group>(&entry.key, &entry.value)?.named(&entry.key[KEY_PREFIX.len()..]));
+            groups.push(
+                decode::<Group>(&entry.key, &entry.value)?.named(&entry.key[KEY_PREFIX.len()..]),
+            );
         }
         groups.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(groups)
@@ -72,7 +74,8 @@ impl Group {
     pub fn share_progress(&mut self) {
         for index in 0..self.positions.len() {
             let own = &self.positions[index];
-            let wider = |other: &&Position| other.start <= own.position && other.filter.covers(&own.filter);
+            let wider =
+                |other: &&Position| other.start <= own.position && other.filter.covers(&own.filter);
             let furthest = self.positions.iter().filter(wider).map(|other| other.position).max();
             self.positions[index].position = own.position.max(furthest.unwrap_or(0));
         }
@@ -89,7 +92,11 @@ impl Group {
             let attempt = cx.transact(access, |txn| {
                 let mut group = Group::load(txn, name)?;
                 let stepped_back = txn.now_ms + CLOCK_STEP_MS < group.clock_ms;
-                let result = if stepped_back { group.rebase(txn).map(|()| None) } else { body(txn, &mut group).map(Some) };
+                let result = if stepped_back {
+                    group.rebase(txn).map(|()| None)
+                } else {
+                    body(txn, &mut group).map(Some)
+                };
                 if group.changed {
                     txn.save(&Self::key(name), &group);
                 }
@@ -122,18 +129,33 @@ impl Group {
 
     /// The first `limit` or so claims after a position, and the position up to which the answer
     /// is complete. Plain claims appear as done leases with no token.
-    pub fn claims(&self, txn: &Txn, after: u64, through: u64, limit: u32) -> Flow<(Vec<Lease>, u64)> {
+    pub fn claims(
+        &self,
+        txn: &Txn,
+        after: u64,
+        through: u64,
+        limit: u32,
+    ) -> Flow<(Vec<Lease>, u64)> {
         let mut leases = txn.leases(&self.name, after, through, limit)?;
         let reach = |count: usize, last: Option<u64>| last.filter(|_| count == limit as usize);
-        let mut complete = reach(leases.len(), leases.last().map(|lease| lease.event)).unwrap_or(through);
+        let mut complete =
+            reach(leases.len(), leases.last().map(|lease| lease.event)).unwrap_or(through);
         // An event's own lease tells all, unless it is free: then another program may have claimed it.
-        let decided = after + 1 == through && leases.iter().any(|lease| lease.state != ClaimState::Free);
+        let decided =
+            after + 1 == through && leases.iter().any(|lease| lease.state != ClaimState::Free);
         if self.is_default() && !decided {
             let marks = txn.marks(after, complete, limit)?;
             complete = reach(marks.len(), marks.last().map(|mark| mark.event)).unwrap_or(complete);
             leases.retain(|lease| lease.event <= complete);
             for mark in marks {
-                let claim = || plain(&self.name, mark.event, &mark.worker, mark.claimed_at.saturating_mul(1000));
+                let claim = || {
+                    plain(
+                        &self.name,
+                        mark.event,
+                        &mark.worker,
+                        mark.claimed_at.saturating_mul(1000),
+                    )
+                };
                 match leases.binary_search_by_key(&mark.event, |lease| lease.event) {
                     Ok(index) if leases[index].state == ClaimState::Free => leases[index] = claim(),
                     Ok(_) => {}
@@ -152,7 +174,11 @@ impl Group {
     pub fn grant(&mut self, txn: &mut Txn, lease: &Lease) {
         if self.is_default() {
             let (event, worker) = (lease.event, lease.worker.clone());
-            txn.change(Change::PutMark(Mark { event, worker, claimed_at: lease.claimed_at_ms / 1000 }));
+            txn.change(Change::PutMark(Mark {
+                event,
+                worker,
+                claimed_at: lease.claimed_at_ms / 1000,
+            }));
         }
         if self.is_default() && lease.token == 0 {
             txn.change(Change::DeleteLease((self.name.clone(), lease.event)));

@@ -64,7 +64,8 @@ pub fn view(lease: &Lease, now_ms: u64) -> Claim {
         claimed_at_ms: lease.claimed_at_ms,
         token: Some(lease.token).filter(|&token| token != 0),
         attempt: lease.attempt,
-        due_at_ms: matches!(state, ClaimState::Held | ClaimState::Waiting).then_some(lease.due_at_ms),
+        due_at_ms: matches!(state, ClaimState::Held | ClaimState::Waiting)
+            .then_some(lease.due_at_ms),
         error: if state == lease.state { lease.error.clone() } else { Some(LAPSED.into()) },
     }
 }
@@ -133,8 +134,16 @@ pub enum Action {
 }
 
 /// Applies an action by the holder of `token`, and answers the lease as it then stands.
-pub fn act(txn: &mut Txn, group: &mut Group, event: u64, token: u64, action: &Action) -> Flow<Lease> {
-    let Some(mut lease) = group.claim_on(txn, event)?.filter(|lease| token != 0 && lease.token == token) else {
+pub fn act(
+    txn: &mut Txn,
+    group: &mut Group,
+    event: u64,
+    token: u64,
+    action: &Action,
+) -> Flow<Lease> {
+    let Some(mut lease) =
+        group.claim_on(txn, event)?.filter(|lease| token != 0 && lease.token == token)
+    else {
         return Err(stale(txn, event, token)?);
     };
     let (was_free, running) = (lease.state == ClaimState::Free, lease.lease_ms != 0);
@@ -142,7 +151,10 @@ pub fn act(txn: &mut Txn, group: &mut Group, event: u64, token: u64, action: &Ac
         Action::Done if lease.state == ClaimState::Done => return Ok(lease),
         Action::Release if lease.state == ClaimState::Done => return Err(already_done(event)),
         _ if lease.state == ClaimState::Done => {
-            return Err(conflict(format!("event {event} is done"), "nothing more is needed for it"));
+            return Err(conflict(
+                format!("event {event} is done"),
+                "nothing more is needed for it",
+            ));
         }
         Action::Renew(_) if !running => {
             let message = format!("the attempt on event {event} with token {token} has ended");
@@ -157,7 +169,9 @@ pub fn act(txn: &mut Txn, group: &mut Group, event: u64, token: u64, action: &Ac
             }
             (lease.state, lease.due_at_ms) = (ClaimState::Held, due_at_ms);
         }
-        Action::Done => (lease.state, lease.due_at_ms, lease.lease_ms) = (ClaimState::Done, NEVER_MS, 0),
+        Action::Done => {
+            (lease.state, lease.due_at_ms, lease.lease_ms) = (ClaimState::Done, NEVER_MS, 0)
+        }
         Action::Fail(error) => {
             let doubled = 1u64.checked_shl(lease.attempt.saturating_sub(1)).unwrap_or(u64::MAX);
             let backoff_ms = lease.backoff_ms.saturating_mul(doubled).min(DURATION_MAX_MS);
@@ -168,19 +182,36 @@ pub fn act(txn: &mut Txn, group: &mut Group, event: u64, token: u64, action: &Ac
             (lease.error, lease.lease_ms) = (error.as_deref().map(storable_error), 0);
             txn.wake();
         }
-        Action::Release => return Ok(free(txn, group, Lease { attempt: lease.attempt.saturating_sub(1), ..lease })),
+        Action::Release => {
+            return Ok(free(
+                txn,
+                group,
+                Lease { attempt: lease.attempt.saturating_sub(1), ..lease },
+            ));
+        }
     }
     lease.changed_at_ms = txn.now_ms;
-    if was_free { group.grant(txn, &lease) } else { group.put(txn, &lease) }
+    if was_free {
+        group.grant(txn, &lease)
+    } else {
+        group.put(txn, &lease)
+    }
     Ok(lease)
 }
 
 /// Makes an event claimable at once.
 pub fn free(txn: &mut Txn, group: &mut Group, lease: Lease) -> Lease {
     let now_ms = txn.now_ms;
-    let lease = Lease { state: ClaimState::Free, lease_ms: 0, changed_at_ms: now_ms, due_at_ms: now_ms, ..lease };
+    let lease = Lease {
+        state: ClaimState::Free,
+        lease_ms: 0,
+        changed_at_ms: now_ms,
+        due_at_ms: now_ms,
+        ..lease
+    };
     // A freed plain claim needs a row only to be found by a position that has passed it.
-    let passed = group.positions.iter().any(|at| at.start < lease.event && lease.event <= at.position);
+    let passed =
+        group.positions.iter().any(|at| at.start < lease.event && lease.event <= at.position);
     if lease.max_attempts == 0 && !passed {
         group.erase(txn, lease.event);
     } else {
@@ -208,5 +239,8 @@ fn stale(txn: &Txn, event: u64, token: u64) -> Flow<Halt> {
 }
 
 pub fn already_done(event: u64) -> Halt {
-    refused(format!("event {event} is done, and done is for good"), "push a new event to run it again")
+    refused(
+        format!("event {event} is done, and done is for good"),
+        "push a new event to run it again",
+    )
 }

@@ -38,7 +38,10 @@ pub fn write_claim(line: &mut Object, claim: &Claim) {
         line.number("attempt", claim.attempt);
     }
     if let Some(due_at_ms) = claim.due_at_ms {
-        line.number(if claim.state == ClaimState::Held { "expires_at" } else { "retry_at" }, due_at_ms / 1000);
+        line.number(
+            if claim.state == ClaimState::Held { "expires_at" } else { "retry_at" },
+            due_at_ms / 1000,
+        );
     }
     if let Some(error) = &claim.error {
         line.text("error", error);
@@ -52,7 +55,8 @@ pub async fn send_claims(cx: &Context, claims: Vec<Claim>) -> Flow<()> {
     if cx.typed() {
         return Ok(cx.send(Step::Value(Value::Claims(claims))).await?);
     }
-    cx.write(claims.iter().flat_map(|claim| json::line(|line| write_claim(line, claim))).collect()).await
+    cx.write(claims.iter().flat_map(|claim| json::line(|line| write_claim(line, claim))).collect())
+        .await
 }
 
 pub async fn list(
@@ -64,12 +68,14 @@ pub async fn list(
     worker.iter().try_for_each(|worker| limits::name("worker", worker.as_bytes()))?;
     let only = group.map(|name| group_name(Some(name))).transpose()?;
     let wanted = |claim: &Claim| {
-        state.is_none_or(|state| state == claim.state) && worker.as_ref().is_none_or(|name| *name == claim.worker)
+        state.is_none_or(|state| state == claim.state)
+            && worker.as_ref().is_none_or(|name| *name == claim.worker)
     };
     let groups = cx.transact(Access::Read, |txn| {
         let mut groups = Group::all(txn)?;
         // Other programs claim in the default group without storing it.
-        if let Err(index) = groups.binary_search_by(|group| group.name.as_str().cmp(DEFAULT_GROUP)) {
+        if let Err(index) = groups.binary_search_by(|group| group.name.as_str().cmp(DEFAULT_GROUP))
+        {
             groups.insert(index, Group::load(txn, DEFAULT_GROUP)?);
         }
         groups.retain(|group| only.as_ref().is_none_or(|name| *name == group.name));
@@ -84,7 +90,14 @@ pub async fn list(
         while after < POSITION_MAX {
             let page = cx.transact(Access::Read, |txn| {
                 let (leases, complete) = group.claims(txn, after, POSITION_MAX, PAGE_EVENTS)?;
-                Ok((leases.iter().map(|lease| lease::view(lease, txn.now_ms)).filter(wanted).collect(), complete))
+                Ok((
+                    leases
+                        .iter()
+                        .map(|lease| lease::view(lease, txn.now_ms))
+                        .filter(wanted)
+                        .collect(),
+                    complete,
+                ))
             });
             let claims;
             (claims, after) = page.await?;
@@ -109,7 +122,8 @@ async fn list_unfinished(cx: &Context, group: &Group, wanted: impl Fn(&Claim) ->
         let claims = cx.transact(Access::Read, |txn| {
             let mut claims = Vec::new();
             for &event in events {
-                let claim = group.claim_on(txn, event)?.map(|lease| lease::view(&lease, txn.now_ms));
+                let claim =
+                    group.claim_on(txn, event)?.map(|lease| lease::view(&lease, txn.now_ms));
                 claims.extend(claim.filter(&wanted));
             }
             Ok(claims)

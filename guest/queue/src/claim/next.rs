@@ -37,7 +37,11 @@ pub async fn claim_next(cx: &Context, seeker: Seeker, wait_ms: u64) -> Flow<()> 
     cx.answer(outcome, Value::ClaimOutcome, |line, outcome| {
         line.flag("claimed", outcome.claimed);
         outcome.claim.iter().for_each(|claim| write_lease(line, claim));
-        outcome.event.iter().flat_map(Page::rows).for_each(|row| list_event(line.key("event"), &row));
+        outcome
+            .event
+            .iter()
+            .flat_map(Page::rows)
+            .for_each(|row| list_event(line.key("event"), &row));
     })
     .await
 }
@@ -52,7 +56,9 @@ pub enum Catch {
 /// What one transaction came to.
 enum Progress {
     Won(Claim, Page),
-    Nothing { due_in_ms: Option<u64> },
+    Nothing {
+        due_in_ms: Option<u64>,
+    },
     /// The plugins must judge these first, which cannot happen in a transaction.
     Judge(Page),
     /// There is more to look at, after giving others a turn at the lock.
@@ -82,7 +88,16 @@ impl<'a> Hunter<'a> {
             start = Some(Start::After(cx.read(&Query::bounds()).await?.end));
         }
         let sieve = Sieve::load(cx, criteria, filter.skip_plugin_errors).await?;
-        Ok(Hunter { cx, group, policy, worker, start, sieve, verdicts: BTreeMap::new(), failure: None })
+        Ok(Hunter {
+            cx,
+            group,
+            policy,
+            worker,
+            start,
+            sieve,
+            verdicts: BTreeMap::new(),
+            failure: None,
+        })
     }
 
     pub async fn hunt(&mut self) -> Flow<Catch> {
@@ -91,7 +106,8 @@ impl<'a> Hunter<'a> {
         let mut goal = None;
         loop {
             let attempt = Group::update(cx, &self.group, Access::Create, |txn, group| {
-                let mut search = Search { hunter: self, txn, group, warnings: Vec::new(), goal: &mut goal };
+                let mut search =
+                    Search { hunter: self, txn, group, warnings: Vec::new(), goal: &mut goal };
                 Ok((search.run()?, search.warnings))
             });
             let (progress, warnings) = attempt.await?;
@@ -110,7 +126,9 @@ impl<'a> Hunter<'a> {
     }
 
     async fn judge(&mut self, events: &Page) -> Flow<()> {
-        if let Some((_, failure)) = self.failure.take().filter(|(id, _)| events.id_at(0) == Some(*id)) {
+        if let Some((_, failure)) =
+            self.failure.take().filter(|(id, _)| events.id_at(0) == Some(*id))
+        {
             return Err(failure);
         }
         if self.verdicts.len() > VERDICTS_KEPT {
@@ -156,17 +174,25 @@ impl Search<'_, '_> {
     /// Finds this filter's position in the group, or adds it.
     fn position_index(&mut self) -> Flow<usize> {
         let Hunter { worker, start, sieve, .. } = self.hunter;
-        if let Some(index) = self.group.positions.iter().position(|at| at.filter == sieve.criteria) {
+        if let Some(index) = self.group.positions.iter().position(|at| at.filter == sieve.criteria)
+        {
             return Ok(index);
         }
         if start.is_none() && self.txn.cursor(worker)?.is_some() {
             return Err(refused(
-                format!("worker {} has a watch cursor, and this would run the log from its beginning", quoted(worker)),
+                format!(
+                    "worker {} has a watch cursor, and this would run the log from its beginning",
+                    quoted(worker)
+                ),
                 "say where to begin with --start beginning, --start now or --start ID",
             ));
         }
         let start = starting_position(self.txn, start.unwrap_or(Start::Beginning))?;
-        self.group.positions.push(Position { filter: sieve.criteria.clone(), start, position: start });
+        self.group.positions.push(Position {
+            filter: sieve.criteria.clone(),
+            start,
+            position: start,
+        });
         self.group.share_progress();
         self.group.changed = true;
         Ok(self.group.positions.len() - 1)
@@ -191,8 +217,10 @@ impl Search<'_, '_> {
                     }
                 }
                 next => {
-                    let due_at_ms = next.map(|lease| lease.due_at_ms).filter(|&due| due != NEVER_MS);
-                    let nothing = Progress::Nothing { due_in_ms: due_at_ms.map(|due| due - now_ms) };
+                    let due_at_ms =
+                        next.map(|lease| lease.due_at_ms).filter(|&due| due != NEVER_MS);
+                    let nothing =
+                        Progress::Nothing { due_in_ms: due_at_ms.map(|due| due - now_ms) };
                     return Ok(self.retry_oldest(due)?.unwrap_or(nothing));
                 }
             }
@@ -202,9 +230,15 @@ impl Search<'_, '_> {
     fn retry_oldest(&mut self, mut due: Vec<Lease>) -> Flow<Option<Progress>> {
         due.sort_unstable_by_key(|lease| lease.event);
         for lease in due {
-            let event = self.txn.read(&Query { through: lease.event, ..Query::after(lease.event - 1, 1) })?.events;
+            let event = self
+                .txn
+                .read(&Query { through: lease.event, ..Query::after(lease.event - 1, 1) })?
+                .events;
             let overtaken = lease.state == ClaimState::Free
-                && self.group.claim_on(self.txn, lease.event)?.is_some_and(|claim| lease::is_plain(&claim));
+                && self
+                    .group
+                    .claim_on(self.txn, lease.event)?
+                    .is_some_and(|claim| lease::is_plain(&claim));
             // Another program deleted the event, or claimed it while it was free.
             if event.is_empty() || overtaken {
                 self.txn.change(Change::DeleteLease((lease.group, lease.event)));
@@ -225,7 +259,10 @@ impl Search<'_, '_> {
     fn among_new(&mut self, position: &mut u64, due_in_ms: Option<u64>) -> Flow<Progress> {
         let mut appetite = if self.hunter.sieve.has_plugins() { 16 } else { 1 };
         while appetite <= PAGE_EVENTS {
-            let scan = self.txn.read(&Query { hint: self.hunter.sieve.hint(), ..Query::after(*position, appetite) })?;
+            let scan = self.txn.read(&Query {
+                hint: self.hunter.sieve.hint(),
+                ..Query::after(*position, appetite)
+            })?;
             if *position < scan.pruned {
                 self.warnings.push(gap_message(*position, scan.pruned));
                 *position = scan.pruned;
@@ -239,20 +276,27 @@ impl Search<'_, '_> {
             if *position >= goal.min(scan.end) {
                 return Ok(Progress::Nothing { due_in_ms });
             }
-            appetite = if appetite == PAGE_EVENTS { u32::MAX } else { (appetite * 8).min(PAGE_EVENTS) };
+            appetite =
+                if appetite == PAGE_EVENTS { u32::MAX } else { (appetite * 8).min(PAGE_EVENTS) };
         }
         Ok(Progress::Partial)
     }
 
-    fn first_free(&mut self, candidates: &Candidates, position: &mut u64) -> Flow<Option<Progress>> {
+    fn first_free(
+        &mut self,
+        candidates: &Candidates,
+        position: &mut u64,
+    ) -> Flow<Option<Progress>> {
         let events = &candidates.events;
         let (mut claims, mut known_through) = (Vec::new(), 0);
         for (index, id) in events.rows().map(|row| row.id).enumerate() {
             if id > known_through {
                 let last = events.last_id().unwrap_or(id);
-                (claims, known_through) = self.group.claims(self.txn, id - 1, last, CLAIMS_AT_ONCE)?;
+                (claims, known_through) =
+                    self.group.claims(self.txn, id - 1, last, CLAIMS_AT_ONCE)?;
             }
-            let claim = claims.binary_search_by_key(&id, |claim| claim.event).ok().map(|at| &claims[at]);
+            let claim =
+                claims.binary_search_by_key(&id, |claim| claim.event).ok().map(|at| &claims[at]);
             if claim.is_none_or(|claim| lease::claimable(claim, self.txn.now_ms)) {
                 match self.hunter.verdict(id) {
                     None => return Ok(Some(Progress::Judge(events.rows().skip(index).collect()))),

@@ -8,7 +8,9 @@ use crate::limits;
 use crate::output::{lines, list_event};
 use crate::task::Context;
 use crate::wit::claims::WorkRequest;
-use crate::wit::{Claim, ClaimState, ErrorKind, Handler, HandlerOutcome, Page, Report, Step, Stop, Value};
+use crate::wit::{
+    Claim, ClaimState, ErrorKind, Handler, HandlerOutcome, Page, Report, Step, Stop, Value,
+};
 
 const NEVER_US: u64 = u64::MAX;
 
@@ -97,7 +99,9 @@ impl Pool<'_> {
         } else if signals > 0 && !self.runs.is_empty() {
             cx.warn("letting the running handlers finish; a second signal stops them").await;
         }
-        while let Some(Report::HandlerEnded((token, outcome))) = cx.reply(|r| matches!(r, Report::HandlerEnded(_))) {
+        while let Some(Report::HandlerEnded((token, outcome))) =
+            cx.reply(|r| matches!(r, Report::HandlerEnded(_)))
+        {
             if let Some(run) = self.runs.iter_mut().find(|run| run.token == token) {
                 run.ended = Some(outcome);
             }
@@ -135,7 +139,9 @@ impl Pool<'_> {
         match self.hunter.hunt().await? {
             Catch::Won(claim, event) => self.start(&claim, &event, asked_us).await,
             Catch::Nothing { .. } if cx.has_reply() => {}
-            Catch::Nothing { due_at_us } if !self.runs.is_empty() => cx.await_commit(due_at_us).await?,
+            Catch::Nothing { due_at_us } if !self.runs.is_empty() => {
+                cx.await_commit(due_at_us).await?
+            }
             Catch::Nothing { .. } if cx.now_us() >= self.idle_at_us => self.left = 0,
             Catch::Nothing { due_at_us } => cx.await_commit(due_at_us.min(self.idle_at_us)).await?,
         }
@@ -162,7 +168,14 @@ impl Pool<'_> {
         });
         let event_type = event.rows().map(|row| String::from_utf8_lossy(row.event_type)).collect();
         let input = lines(event, list_event);
-        cx.ask(Step::Start(Handler { token, event: claim.event, event_type, attempt: claim.attempt, input })).await;
+        cx.ask(Step::Start(Handler {
+            token,
+            event: claim.event,
+            event_type,
+            attempt: claim.attempt,
+            input,
+        }))
+        .await;
     }
 
     async fn renew(&mut self, index: usize) -> Flow<()> {
@@ -229,16 +242,21 @@ impl Run {
         cx.answer(claim, typed, |line, claim| {
             let state = claim.as_ref().map(|claim| claim.state);
             line.number("event_id", self.event);
-            line.text("outcome", match state {
-                Some(ClaimState::Done) => "done",
-                Some(ClaimState::Dead) => "dead",
-                Some(ClaimState::Free) => "released",
-                Some(ClaimState::Waiting | ClaimState::Held) => "failed",
-                None => "lost",
-            });
+            line.text(
+                "outcome",
+                match state {
+                    Some(ClaimState::Done) => "done",
+                    Some(ClaimState::Dead) => "dead",
+                    Some(ClaimState::Free) => "released",
+                    Some(ClaimState::Waiting | ClaimState::Held) => "failed",
+                    None => "lost",
+                },
+            );
             line.number("attempt", self.attempt);
             line.number("elapsed_ms", (cx.now_us() - self.started_us) / 1000);
-            let failed = claim.iter().filter(|_| matches!(state, Some(ClaimState::Dead | ClaimState::Waiting)));
+            let failed = claim
+                .iter()
+                .filter(|_| matches!(state, Some(ClaimState::Dead | ClaimState::Waiting)));
             failed.flat_map(|claim| &claim.error).for_each(|error| line.text("error", error));
         })
         .await

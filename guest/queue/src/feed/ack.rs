@@ -7,7 +7,12 @@ use crate::store::Txn;
 use crate::task::{Access, Context};
 use crate::wit::{Acked, Value};
 
-pub async fn ack(cx: &Context, text: String, project: Option<String>, consumer: Option<String>) -> Flow<()> {
+pub async fn ack(
+    cx: &Context,
+    text: String,
+    project: Option<String>,
+    consumer: Option<String>,
+) -> Flow<()> {
     let id = DeliveryId::parse(&text)?;
     if project.is_some_and(|project| project != id.feed.project)
         || consumer.is_some() && consumer != id.feed.consumer
@@ -32,14 +37,19 @@ fn apply(txn: &mut Txn, id: &DeliveryId) -> Flow<Acked> {
     let shared_log = txn.text_log().filter(|_| id.feed.consumer.is_none());
     let mut state = match FeedState::load(txn, &id.feed)? {
         Some(state) => state,
-        None => FeedState { cursor: shared_log.map_or(Ok(0), |log| log.current_base())?, ..FeedState::default() },
+        None => FeedState {
+            cursor: shared_log.map_or(Ok(0), |log| log.current_base())?,
+            ..FeedState::default()
+        },
     };
     if id.through <= state.cursor {
         return Ok(Acked { moved: false, cursor: state.cursor });
     }
-    let remedy = "ack the delivery_id of a batch from this store; `evq take` prints the current one";
+    let remedy =
+        "ack the delivery_id of a batch from this store; `evq take` prints the current one";
     if id.from > state.cursor {
-        let message = format!("{id} starts past the cursor ({}), so it would skip events", state.cursor);
+        let message =
+            format!("{id} starts past the cursor ({}), so it would skip events", state.cursor);
         return Err(invalid(message, remedy));
     }
     // shelbi delivers from the shared cursor too, and keeps no note of how far.
@@ -49,7 +59,10 @@ fn apply(txn: &mut Txn, id: &DeliveryId) -> Flow<Acked> {
         }
         None if id.through > state.delivered => {
             let furthest = state.delivered.max(state.cursor);
-            return Err(invalid(format!("{id} ends past what was ever delivered ({furthest})"), remedy));
+            return Err(invalid(
+                format!("{id} ends past what was ever delivered ({furthest})"),
+                remedy,
+            ));
         }
         _ => {}
     }

@@ -1,14 +1,14 @@
 //! Where a batch begins and ends, and how it is delivered again.
 
-use super::{DeliveryId, FeedState};
-use crate::store::Txn;
 use super::render::{send_batch, write_events};
 use super::session::{Role, Session, attend, beyond_log, given_cursor, name_of};
 use super::state::StoredBatch;
+use super::{DeliveryId, FeedState};
 use crate::error::Flow;
 use crate::filter::Sieve;
 use crate::limits::{self, BATCH_BYTES};
 use crate::reader::{Reader, gap_message};
+use crate::store::Txn;
 use crate::task::{Access, Context};
 use crate::wit::feeds::{Delivery, Feed};
 use crate::wit::{Batch, ErrorKind, Page, Value};
@@ -108,7 +108,9 @@ impl Session<'_> {
         Ok(moved.await?.then(|| {
             Offer::Lost(match from < pruned {
                 true => gap_message(from, pruned),
-                false => format!("events of the batch after {from} were deleted; the rest come as a new batch"),
+                false => format!(
+                    "events of the batch after {from} were deleted; the rest come as a new batch"
+                ),
             })
         }))
     }
@@ -162,7 +164,10 @@ async fn fetch(cx: &Context, ids: &[u64]) -> Flow<(Page, u64)> {
         reader.seek(next.saturating_sub(1));
         reader.goal = Some(rest.get(near).copied().unwrap_or(last));
         while let Some(events) = reader.next(u64::MAX).await? {
-            events.rows().filter(|row| ids.binary_search(&row.id).is_ok()).for_each(|row| found.push(&row));
+            events
+                .rows()
+                .filter(|row| ids.binary_search(&row.id).is_ok())
+                .for_each(|row| found.push(&row));
         }
         rest = &rest[near + 1..];
     }

@@ -16,7 +16,9 @@ pub async fn drain(cx: &Context, feed: Feed, cursor: Option<String>) -> Flow<()>
         log.read_garbled_cursor_as(cursor);
     }
     let session = Session::open(cx, &feed, Role::Consumer).await?;
-    let snapshot = cx.transact(Access::Read, |txn| Ok((session.load(txn)?.cursor, txn.read(&Query::bounds())?.end)));
+    let snapshot = cx.transact(Access::Read, |txn| {
+        Ok((session.load(txn)?.cursor, txn.read(&Query::bounds())?.end))
+    });
     let (stored, end) = snapshot.await?;
     let from = given.unwrap_or(stored);
     if from > end {

@@ -17,7 +17,8 @@ pub async fn follow(cx: &Context, request: FollowRequest) -> Flow<()> {
     let pace = Pace {
         most: batch_limit(request.delivery.max_batch)?,
         visibility_ms: limits::period("the visibility time-out", visibility_ms)?,
-        heartbeat_ms: Some(request.heartbeat_ms.unwrap_or(default_heartbeat_ms)).filter(|&ms| ms > 0),
+        heartbeat_ms: Some(request.heartbeat_ms.unwrap_or(default_heartbeat_ms))
+            .filter(|&ms| ms > 0),
     };
     cx.follow(None);
     cx.set_deadline(cx.after_maybe(request.max_lifetime_ms));
@@ -80,13 +81,20 @@ async fn deliver(
                 continue;
             }
             _ if cx.now_us() < beat_at_us => {
-                cx.await_commit(printed.map_or(beat_at_us, |(_, due_us)| due_us.min(beat_at_us))).await?;
+                cx.await_commit(printed.map_or(beat_at_us, |(_, due_us)| due_us.min(beat_at_us)))
+                    .await?;
                 continue;
             }
             offer => {
                 let reason = if matches!(offer, Offer::InFlight) { "awaiting_ack" } else { "idle" };
-                notify(cx, name, NoticeKind::Heartbeat, reason, "the feed is alive; this needs no ack".into())
-                    .await?;
+                notify(
+                    cx,
+                    name,
+                    NoticeKind::Heartbeat,
+                    reason,
+                    "the feed is alive; this needs no ack".into(),
+                )
+                .await?;
             }
         }
         beat_at_us = cx.after_maybe(pace.heartbeat_ms);
@@ -94,7 +102,13 @@ async fn deliver(
     }
 }
 
-async fn notify(cx: &Context, name: &FeedName, kind: NoticeKind, reason: &str, note: String) -> Flow<()> {
+async fn notify(
+    cx: &Context,
+    name: &FeedName,
+    kind: NoticeKind,
+    reason: &str,
+    note: String,
+) -> Flow<()> {
     let word = match kind {
         NoticeKind::Heartbeat => "heartbeat",
         NoticeKind::Resynchronized => "resynchronized",

@@ -9,8 +9,8 @@ use crate::reader::Reader;
 use crate::shelbi::View;
 use crate::store::{Txn, next_generation};
 use crate::task::{Access, Context};
-use crate::wit::feeds::Feed;
 use crate::wit::Query;
+use crate::wit::feeds::Feed;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -31,7 +31,10 @@ pub struct Session<'a> {
 }
 
 pub fn name_of(feed: &Feed) -> Flow<FeedName> {
-    FeedName::new(feed.filter.project.as_deref().unwrap_or(DEFAULT_PROJECT), feed.consumer.as_deref())
+    FeedName::new(
+        feed.filter.project.as_deref().unwrap_or(DEFAULT_PROJECT),
+        feed.consumer.as_deref(),
+    )
 }
 
 /// Readies a text log for work on a feed.
@@ -49,7 +52,10 @@ pub async fn given_cursor(cx: &Context, text: Option<&str>) -> Flow<Option<u64>>
         .ok_or_else(|| invalid(format!("the cursor {} is not a number", quoted(text)), remedy))?;
     let end = cx.read(&Query::bounds()).await?.end;
     if cursor > end {
-        return Err(invalid(format!("the cursor {cursor} is past the end of the log ({end})"), remedy));
+        return Err(invalid(
+            format!("the cursor {cursor} is past the end of the log ({end})"),
+            remedy,
+        ));
     }
     Ok(Some(cursor))
 }
@@ -70,7 +76,10 @@ impl<'a> Session<'a> {
         let given = (!given.passes_all() || !feed.filter.types.is_empty()).then_some(given);
         let choose = |stored: Option<&FeedState>| match (stored, &given) {
             (Some(stored), Some(given)) if stored.filter != *given && !feed.force => Err(refused(
-                format!("the feed {name} is stored with other filters: {}", stored.filter.describe()),
+                format!(
+                    "the feed {name} is stored with other filters: {}",
+                    stored.filter.describe()
+                ),
                 "leave the filters out, use another --consumer, or replace them with --force",
             )),
             (_, Some(given)) => Ok(given.clone()),
@@ -100,7 +109,8 @@ impl<'a> Session<'a> {
                 txn.wake();
                 Ok(state.generation)
             };
-            generation = Some(cx.transact(Access::Create, register).await?).filter(|_| role == Role::Follower);
+            generation = Some(cx.transact(Access::Create, register).await?)
+                .filter(|_| role == Role::Follower);
         }
         Ok(Session { cx, name, sieve, filter, generation })
     }
@@ -108,13 +118,18 @@ impl<'a> Session<'a> {
     /// The feed's state, or a conflict if the feed is no longer as this command found it.
     pub fn load(&self, txn: &Txn) -> Flow<FeedState> {
         let ours = |state: &FeedState| {
-            state.filter == self.filter && self.generation.is_none_or(|ours| ours == state.generation)
+            state.filter == self.filter
+                && self.generation.is_none_or(|ours| ours == state.generation)
         };
         FeedState::load(txn, &self.name)?.filter(ours).ok_or_else(|| taken(&self.name))
     }
 
     /// Changes the feed in one transaction, unless `change` answers false.
-    pub async fn update(&self, access: Access, mut change: impl FnMut(&mut FeedState, &mut Txn) -> bool) -> Flow<bool> {
+    pub async fn update(
+        &self,
+        access: Access,
+        mut change: impl FnMut(&mut FeedState, &mut Txn) -> bool,
+    ) -> Flow<bool> {
         let body = |txn: &mut Txn| {
             let mut state = self.load(txn)?;
             let changed = change(&mut state, txn);

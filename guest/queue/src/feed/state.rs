@@ -31,7 +31,8 @@ pub struct StoredBatch {
 
 impl StoredBatch {
     pub fn new(from: u64, through: u64, ids: impl Iterator<Item = u64>) -> Self {
-        let steps = ids.scan(from, |previous, id| Some(id - std::mem::replace(previous, id))).collect();
+        let steps =
+            ids.scan(from, |previous, id| Some(id - std::mem::replace(previous, id))).collect();
         StoredBatch { from, through, attempt: 1, steps }
     }
 

@@ -26,7 +26,8 @@ pub struct Fault {
 impl Fault {
     /// The fault for finding something other than `expected` at `at`.
     pub fn expected(text: &[u8], at: usize, expected: &'static str) -> Self {
-        let kind = if at < text.len() { FaultKind::Expected(expected) } else { FaultKind::Unfinished };
+        let kind =
+            if at < text.len() { FaultKind::Expected(expected) } else { FaultKind::Unfinished };
         Fault { kind, at }
     }
 
@@ -55,7 +56,10 @@ impl Fault {
                 return invalid(message, "flatten it, or send it as a string");
             }
         };
-        invalid(format!("{subject} is not valid JSON: {cause} at byte {}", self.at - start + 1), remedy)
+        invalid(
+            format!("{subject} is not valid JSON: {cause} at byte {}", self.at - start + 1),
+            remedy,
+        )
     }
 }
 
@@ -210,7 +214,9 @@ fn special_character(text: &[u8], at: usize) -> Scanned {
         [b'\\', b'u', ..] => match code_unit(text, at)? {
             0xd800..0xdc00 => match text[at + 6..] {
                 [] | [b'\\'] => fault(FaultKind::Unfinished),
-                [b'\\', b'u', ..] if (0xdc00..0xe000).contains(&code_unit(text, at + 6)?) => Ok(at + 12),
+                [b'\\', b'u', ..] if (0xdc00..0xe000).contains(&code_unit(text, at + 6)?) => {
+                    Ok(at + 12)
+                }
                 _ => fault(FaultKind::LoneSurrogate),
             },
             0xdc00..0xe000 => fault(FaultKind::LoneSurrogate),
@@ -249,7 +255,8 @@ fn literal(text: &[u8], at: usize, word: &[u8]) -> Scanned {
 }
 
 fn number(text: &[u8], mut at: usize) -> Scanned {
-    let digits = |from: usize| match text[from..].iter().take_while(|b| b.is_ascii_digit()).count() {
+    let digits = |from: usize| match text[from..].iter().take_while(|b| b.is_ascii_digit()).count()
+    {
         0 => Err(Fault::expected(text, from, "a digit")),
         count => Ok(from + count),
     };

@@ -24,7 +24,10 @@ fn plain_run_end(text: &[u8], mut at: usize) -> usize {
         }
         at += 8;
     }
-    while text.get(at).is_some_and(|byte| matches!(byte, 0x20..0x80) && !matches!(byte, b'"' | b'\\')) {
+    while text
+        .get(at)
+        .is_some_and(|byte| matches!(byte, 0x20..0x80) && !matches!(byte, b'"' | b'\\'))
+    {
         at += 1;
     }
     at

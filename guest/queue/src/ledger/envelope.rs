@@ -17,9 +17,13 @@ use crate::wit::{Error, ErrorKind, Filter, Page, Value};
 pub async fn read_page(cx: &Context, request: PageRequest) -> Flow<()> {
     let after = limits::position("the position", request.after)?;
     let limit = limits::or_all(request.limit.unwrap_or(limits::LEDGER_LIMIT));
-    let wait_ms = limits::period("the wait time-out", request.wait_timeout_ms.unwrap_or(limits::LEDGER_WAIT_MS))?;
+    let wait_ms = limits::period(
+        "the wait time-out",
+        request.wait_timeout_ms.unwrap_or(limits::LEDGER_WAIT_MS),
+    )?;
     let sieve = Sieve::open(cx, &request.filter).await?;
-    let (began_us, deadline_us) = (cx.now_us(), cx.after_ms(if request.wait { wait_ms } else { 0 }));
+    let (began_us, deadline_us) =
+        (cx.now_us(), cx.after_ms(if request.wait { wait_ms } else { 0 }));
 
     let mut reader = Reader::new(cx, &sieve, after);
     let found = loop {
@@ -74,7 +78,8 @@ pub async fn read_page(cx: &Context, request: PageRequest) -> Flow<()> {
 
 /// The oldest kept id, of one job if given.
 async fn first_id(cx: &Context, job: Option<u64>) -> Flow<Option<u64>> {
-    let sieve = Sieve::load(cx, Criteria::new(&Filter { job, ..Filter::default() })?, false).await?;
+    let sieve =
+        Sieve::load(cx, Criteria::new(&Filter { job, ..Filter::default() })?, false).await?;
     let mut reader = Reader::new(cx, &sieve, 0);
     reader.quiet = true;
     while let Some(events) = reader.next(1).await? {
@@ -126,7 +131,11 @@ impl Found {
             left -= events.len() as u64;
         }
         if left > 0 {
-            return Err(halt(ErrorKind::Busy, "events were pruned while this page was read", "try again"));
+            return Err(halt(
+                ErrorKind::Busy,
+                "events were pruned while this page was read",
+                "try again",
+            ));
         }
         Ok(())
     }
@@ -211,7 +220,12 @@ fn write_meta(meta: &mut Object, stamp: &Stamp, now_us: u64, hash: Sha256) {
     meta.text("data_hash", &format!("sha256:{:x}", hash.finalize()));
 }
 
-pub fn error_envelope(stamp: &Stamp, now_us: u64, error: &Error, usage: Option<UsageFault>) -> Vec<u8> {
+pub fn error_envelope(
+    stamp: &Stamp,
+    now_us: u64,
+    error: &Error,
+    usage: Option<UsageFault>,
+) -> Vec<u8> {
     let code = match (usage, error.kind) {
         (Some(UsageFault::UnknownFlag), _) => "UNKNOWN_FLAG",
         (Some(UsageFault::MissingRequired), _) => "MISSING_REQUIRED",
@@ -223,7 +237,9 @@ pub fn error_envelope(stamp: &Stamp, now_us: u64, error: &Error, usage: Option<U
         envelope.flag("ok", false);
         envelope.text("tool_version", &stamp.tool_version);
         envelope.raw("data", "null");
-        envelope.object("meta", |meta| write_meta(meta, stamp, now_us, Sha256::new_with_prefix("null")));
+        envelope.object("meta", |meta| {
+            write_meta(meta, stamp, now_us, Sha256::new_with_prefix("null"))
+        });
         envelope.raw("warnings", "[]");
         envelope.raw("commands", "[]");
         envelope.objects("errors", [error], |entry, error| {

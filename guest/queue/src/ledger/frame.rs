@@ -17,10 +17,11 @@ pub async fn follow(cx: &Context, request: FollowRequest) -> Flow<()> {
     cx.follow(request.stop.idle_timeout_ms);
     let end = cx.read(&Query::bounds()).await?.end;
     let sieve = Sieve::load(cx, criteria, request.filter.skip_plugin_errors).await?;
-    let halt = match stream(cx, Reader::new(cx, &sieve, after.unwrap_or(end)), most, request.stop).await {
-        Ok(reason) => return send_frame(cx, "end", reason, |_| {}).await,
-        Err(halt) => halt,
-    };
+    let halt =
+        match stream(cx, Reader::new(cx, &sieve, after.unwrap_or(end)), most, request.stop).await {
+            Ok(reason) => return send_frame(cx, "end", reason, |_| {}).await,
+            Err(halt) => halt,
+        };
     if let Some(error) = halt.to_error() {
         // The error stands whether or not its frame can still be written.
         let _ = send_frame(cx, "error", halt.reason(), |frame| {
@@ -32,7 +33,12 @@ pub async fn follow(cx: &Context, request: FollowRequest) -> Flow<()> {
     Err(halt)
 }
 
-async fn stream(cx: &Context, mut reader: Reader<'_>, mut left: u64, stop: StopRule) -> Flow<&'static str> {
+async fn stream(
+    cx: &Context,
+    mut reader: Reader<'_>,
+    mut left: u64,
+    stop: StopRule,
+) -> Flow<&'static str> {
     let mut idle_at_us = cx.after_maybe(stop.idle_timeout_ms);
     loop {
         while let Some(events) = reader.next(left).await? {
@@ -53,7 +59,12 @@ async fn stream(cx: &Context, mut reader: Reader<'_>, mut left: u64, stop: StopR
     }
 }
 
-async fn send_frame(cx: &Context, kind: &str, reason: &str, more: impl FnOnce(&mut Object)) -> Flow<()> {
+async fn send_frame(
+    cx: &Context,
+    kind: &str,
+    reason: &str,
+    more: impl FnOnce(&mut Object),
+) -> Flow<()> {
     if cx.typed() {
         return Ok(());
     }

@@ -50,7 +50,9 @@ impl Decoder {
         self.held = bytes[pairs.len() * 2..].to_vec();
         for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
             match character {
-                Ok(character) => out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
+                Ok(character) => {
+                    out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes())
+                }
                 Err(_) => out.push(BROKEN),
             }
         }

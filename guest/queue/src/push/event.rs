@@ -32,13 +32,19 @@ impl Fields<'_> {
     pub fn add_to(&self, page: &mut Page) -> Flow<()> {
         self.check()?;
         let missing = |what: &str, field: &str| {
-            invalid(format!("the event has no {what}"), format!("give --{what}, or a \"{field}\" field"))
+            invalid(
+                format!("the event has no {what}"),
+                format!("give --{what}, or a \"{field}\" field"),
+            )
         };
         page.push(&Row {
             flags: CHECKED,
             event_type: self.event_type.ok_or_else(|| missing("type", "type"))?,
             worker: self.worker.ok_or_else(|| missing("worker", "worker_id"))?,
-            project: self.project.filter(|name| *name != DEFAULT_PROJECT.as_bytes()).unwrap_or_default(),
+            project: self
+                .project
+                .filter(|name| *name != DEFAULT_PROJECT.as_bytes())
+                .unwrap_or_default(),
             key: self.key.unwrap_or_default(),
             job: self.job.unwrap_or(0),
             payload: self.payload,
@@ -85,7 +91,10 @@ fn compact_payload(given: Vec<u8>) -> Flow<Vec<u8>> {
         return Err(too_large());
     }
     if text.trim_ascii().is_empty() {
-        return Err(invalid("the payload is empty", "give JSON such as {}, or leave the payload out"));
+        return Err(invalid(
+            "the payload is empty",
+            "give JSON such as {}, or leave the payload out",
+        ));
     }
     let mut payload = Vec::with_capacity(text.len());
     json::compact(&text, &mut payload).map_err(|fault| fault.about("the payload", &text, 0))?;
@@ -93,5 +102,8 @@ fn compact_payload(given: Vec<u8>) -> Flow<Vec<u8>> {
 }
 
 pub fn too_large() -> Halt {
-    invalid("the payload is larger than the limit of 16 MiB", "keep the data in a file and push its path")
+    invalid(
+        "the payload is larger than the limit of 16 MiB",
+        "keep the data in a file and push its path",
+    )
 }

@@ -104,7 +104,8 @@ impl Loader {
                     break Err(too_large());
                 }
                 Err(Problem::Json(Fault { kind: FaultKind::Unfinished, .. })) if !last => {
-                    self.unfinished = Some(Unfinished { parsed: text.len() - at, ..Unfinished::default() });
+                    self.unfinished =
+                        Some(Unfinished { parsed: text.len() - at, ..Unfinished::default() });
                     break Ok(());
                 }
                 Err(Problem::Json(fault)) => break Err(fault.about("the object", &text, at)),
@@ -127,7 +128,9 @@ impl Loader {
             (b']', ArrayStart | AfterElement) => (at + 1, AfterArray),
             // Files that were joined keep their BOMs.
             (_, place) if text[at..].starts_with(BOM) => (at + BOM.len(), place),
-            _ if BOM.starts_with(&text[at..]) => return Err(Fault::expected(text, text.len(), "").into()),
+            _ if BOM.starts_with(&text[at..]) => {
+                return Err(Fault::expected(text, text.len(), "").into());
+            }
             (0, _) => return Err(Fault::expected(text, at, "an object").into()),
             (_, place) => {
                 let expected = match place {
@@ -228,12 +231,19 @@ fn name<'a>(
     }
     let end = other_value(text, start, scratch)?;
     if scratch != b"null" {
-        return Err(Problem::Event(invalid(format!("\"{field}\" is not a string"), "put it in double quotes")));
+        return Err(Problem::Event(invalid(
+            format!("\"{field}\" is not a string"),
+            "put it in double quotes",
+        )));
     }
     Ok((None, end))
 }
 
-fn job_number(text: &[u8], start: usize, scratch: &mut Vec<u8>) -> Result<(Option<u64>, usize), Problem> {
+fn job_number(
+    text: &[u8],
+    start: usize,
+    scratch: &mut Vec<u8>,
+) -> Result<(Option<u64>, usize), Problem> {
     let end = other_value(text, start, scratch)?;
     let job = std::str::from_utf8(scratch).ok().and_then(limits::parse_position);
     if job.is_none() && scratch != b"null" {
@@ -260,7 +270,8 @@ impl Unfinished {
     const SMALL_BYTES: usize = 4096;
 
     fn worth_parsing(&mut self, text: &[u8]) -> bool {
-        if self.parsed < Self::SMALL_BYTES || text.len() > (self.parsed * 2).min(INPUT_OBJECT_BYTES) {
+        if self.parsed < Self::SMALL_BYTES || text.len() > (self.parsed * 2).min(INPUT_OBJECT_BYTES)
+        {
             return true;
         }
         for &byte in &text[std::mem::replace(&mut self.followed, text.len())..] {

@@ -18,7 +18,8 @@ pub async fn push(cx: &Context, events: Vec<NewEvent>) -> Flow<()> {
     let (mut page, several) = (Page::empty(), events.len() > 1);
     for (index, event) in events.into_iter().enumerate() {
         let added = Template::new(event).and_then(|event| event.fields().add_to(&mut page));
-        added.map_err(|halt| if several { halt.at(format!("event {}", index + 1)) } else { halt })?;
+        added
+            .map_err(|halt| if several { halt.at(format!("event {}", index + 1)) } else { halt })?;
     }
     answer(cx, append(cx, &page).await?).await
 }
@@ -60,9 +61,10 @@ async fn read_piece(cx: &Context, loader: &mut Loader, page: &mut Page) -> (bool
     match cx.reply(|report| matches!(report, Report::Input(_) | Report::InputEnded(_))) {
         Some(Report::Input(bytes)) => (false, loader.feed(bytes, page)),
         Some(Report::InputEnded(None)) => (true, loader.finish(page)),
-        Some(Report::InputEnded(Some(cause))) => {
-            (true, Err(storage(format!("the input could not be read: {cause}"), "check its source")))
-        }
+        Some(Report::InputEnded(Some(cause))) => (
+            true,
+            Err(storage(format!("the input could not be read: {cause}"), "check its source")),
+        ),
         _ => (false, cx.check()),
     }
 }
@@ -75,7 +77,9 @@ async fn refuse_rest(cx: &Context, loader: &mut Loader, mut ended: bool) -> Flow
         (ended, parsed) = read_piece(cx, loader, &mut page).await;
         if parsed.is_err() || !page.is_empty() {
             return Err(storage(
-                format!("the output was closed with input left; nothing from line {line} on was stored"),
+                format!(
+                    "the output was closed with input left; nothing from line {line} on was stored"
+                ),
                 "keep reading the ids, or send them to /dev/null",
             ));
         }
@@ -95,13 +99,16 @@ async fn load_all(cx: &Context, loader: &mut Loader) -> Flow<()> {
             continue;
         }
         if !cx.holds_transaction.get() {
-            let begin = || cx.store.begin(cx.intent(Access::Create)).inspect_err(|_| cx.store.rollback());
+            let begin =
+                || cx.store.begin(cx.intent(Access::Create)).inspect_err(|_| cx.store.rollback());
             cx.retry(|| Ok(begin()?)).await?;
             cx.holds_transaction.set(true);
         }
         for pushed in cx.store.append(&page, false)? {
             match runs.last_mut() {
-                Some((first, count)) if first.duplicate == pushed.duplicate && first.id + *count == pushed.id => {
+                Some((first, count))
+                    if first.duplicate == pushed.duplicate && first.id + *count == pushed.id =>
+                {
                     *count += 1;
                 }
                 _ => runs.push((pushed, 1)),

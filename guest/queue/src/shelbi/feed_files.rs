@@ -21,7 +21,8 @@ fn cursor_path(feed: &FeedName) -> String {
 }
 
 fn parse_state(path: &str, text: &[u8]) -> Stored<FeedState> {
-    serde_json::from_slice(text).map_err(|error| failed(format!("{path} is damaged: {error}"), "remove that file"))
+    serde_json::from_slice(text)
+        .map_err(|error| failed(format!("{path} is damaged: {error}"), "remove that file"))
 }
 
 impl TextLog {
@@ -32,13 +33,15 @@ impl TextLog {
 
     pub(super) fn read_feed(&self, feed: &FeedName) -> Stored<Option<String>> {
         let path = state_path(feed);
-        let state = self.folder.small_file(&path)?.map(|text| parse_state(&path, &text)).transpose()?;
+        let state =
+            self.folder.small_file(&path)?.map(|text| parse_state(&path, &text)).transpose()?;
         if feed.consumer.is_some() {
             return Ok(state.as_ref().map(encode));
         }
         let path = cursor_path(feed);
         let Some(text) = self.folder.small_file(&path)? else { return Ok(None) };
-        let cursor = parse_position(String::from_utf8_lossy(&text).trim()).or(self.garbled_cursor.get());
+        let cursor =
+            parse_position(String::from_utf8_lossy(&text).trim()).or(self.garbled_cursor.get());
         let cursor = cursor.ok_or_else(|| {
             failed(
                 format!("{path} holds {}, which is not a cursor", quoted(&text)),
@@ -56,7 +59,8 @@ impl TextLog {
         }
         let state = parse_state(&path, entry.value.as_bytes())?;
         let (cursor, own) = (state.cursor, FeedState { cursor: 0, ..state });
-        let stored = self.folder.small_file(&path)?.map(|text| parse_state(&path, &text)).transpose()?;
+        let stored =
+            self.folder.small_file(&path)?.map(|text| parse_state(&path, &text)).transpose()?;
         let stored = stored.unwrap_or_default();
         // A batch that the cursor has left is over whether or not it is erased. So an ack writes
         // one file, and a crash cannot leave the batch gone with the cursor unmoved.
@@ -79,7 +83,9 @@ impl TextLog {
     pub(super) fn remove_feed(&self, key: &str) -> Stored<()> {
         let feed = FeedName::from_key(key).ok_or_else(read_only)?;
         self.folder.remove(&state_path(&feed)).map_err(unreadable)?;
-        feed.consumer.as_ref().map_or_else(|| self.folder.remove(&cursor_path(&feed)).map_err(unreadable), |_| Ok(()))
+        feed.consumer
+            .as_ref()
+            .map_or_else(|| self.folder.remove(&cursor_path(&feed)).map_err(unreadable), |_| Ok(()))
     }
 
     pub(super) fn all_feeds(&self) -> Stored<Vec<Entry>> {
@@ -89,15 +95,22 @@ impl TextLog {
             let consumers = files.iter().filter_map(|name| {
                 name.strip_prefix(STATE_FILE)?.strip_prefix('.')?.strip_suffix(".json").map(Some)
             });
-            for feed in consumers.chain([None]).filter_map(|consumer| FeedName::new(&project, consumer).ok()) {
-                entries.extend(self.read_feed(&feed)?.map(|value| Entry { key: feed.key(), value }));
+            for feed in consumers
+                .chain([None])
+                .filter_map(|consumer| FeedName::new(&project, consumer).ok())
+            {
+                entries
+                    .extend(self.read_feed(&feed)?.map(|value| Entry { key: feed.key(), value }));
             }
         }
         Ok(entries)
     }
 
     fn follower_path(&self) -> Stored<String> {
-        Ok(format!("projects/{}/event-follower", self.feed.borrow().as_ref().ok_or_else(read_only)?.project))
+        Ok(format!(
+            "projects/{}/event-follower",
+            self.feed.borrow().as_ref().ok_or_else(read_only)?.project
+        ))
     }
 
     fn with_follower_lock(&self, body: impl FnOnce(&str) -> Result<(), StoreError>) -> Flow<()> {
@@ -111,7 +124,9 @@ impl TextLog {
     /// Names this process as the one follower of the attended project.
     pub fn announce_follower(&self) -> Flow<()> {
         let pid = self.folder.process_id().to_string();
-        self.with_follower_lock(|path| self.folder.replace(path, pid.as_bytes(), false).map_err(unreadable))?;
+        self.with_follower_lock(|path| {
+            self.folder.replace(path, pid.as_bytes(), false).map_err(unreadable)
+        })?;
         self.announced.set(true);
         Ok(())
     }
@@ -119,7 +134,11 @@ impl TextLog {
     /// The process that is named as follower, if it is not this one.
     pub fn other_follower(&self) -> Stored<Option<u32>> {
         let text = self.folder.small_file(&self.follower_path()?)?.unwrap_or_default();
-        Ok(String::from_utf8_lossy(&text).trim().parse().ok().filter(|&pid| pid != self.folder.process_id()))
+        Ok(String::from_utf8_lossy(&text)
+            .trim()
+            .parse()
+            .ok()
+            .filter(|&pid| pid != self.folder.process_id()))
     }
 
     /// Undoes `announce_follower`, unless another has taken over.

@@ -47,28 +47,45 @@ pub struct Lines {
     pub next: u64,
 }
 
-fn read_json<T: DeserializeOwned>(folder: &(dyn Folder + 'static), path: &str) -> Stored<Option<T>> {
+fn read_json<T: DeserializeOwned>(
+    folder: &(dyn Folder + 'static),
+    path: &str,
+) -> Stored<Option<T>> {
     let Some(text) = folder.small_file(path)? else { return Ok(None) };
-    serde_json::from_slice(&text).map_err(|error| failed(format!("{path} is damaged: {error}"), "let shelbi repair it"))
+    serde_json::from_slice(&text)
+        .map_err(|error| failed(format!("{path} is damaged: {error}"), "let shelbi repair it"))
 }
 
 impl<'a> Generations<'a> {
     pub fn find(folder: &'a (dyn Folder + 'static)) -> Stored<Self> {
-        let index = read_json(folder, INDEX)?.unwrap_or(Index { version: 1, previous_base: None, current_base: 0 });
+        let index = read_json(folder, INDEX)?.unwrap_or(Index {
+            version: 1,
+            previous_base: None,
+            current_base: 0,
+        });
         if index.version != 1 {
-            return Err(failed(format!("{INDEX} has the unknown version {}", index.version), "upgrade evq"));
+            return Err(failed(
+                format!("{INDEX} has the unknown version {}", index.version),
+                "upgrade evq",
+            ));
         }
         let previous = folder.stat(PREVIOUS).map_err(unreadable)?;
         let (mut previous_base, mut current_base) = (index.previous_base, index.current_base);
         // A writer that died after the rename left the index behind.
         if let Some((rotation, file)) = read_json::<Rotation>(folder, ROTATION)?.zip(previous)
-            && (rotation.old_dev, rotation.old_ino, rotation.old_len) == (file.device, file.inode, file.length)
+            && (rotation.old_dev, rotation.old_ino, rotation.old_len)
+                == (file.device, file.inode, file.length)
         {
-            (previous_base, current_base) = (Some(rotation.old_base), rotation.old_base.saturating_add(rotation.old_len));
+            (previous_base, current_base) =
+                (Some(rotation.old_base), rotation.old_base.saturating_add(rotation.old_len));
         }
         let length = folder.stat(CURRENT).map_err(unreadable)?.map_or(0, |file| file.length);
-        if current_base.saturating_add(length) > POSITION_MAX || previous_base > Some(current_base) {
-            return Err(failed(format!("{INDEX} holds impossible offsets"), "let shelbi repair it"));
+        if current_base.saturating_add(length) > POSITION_MAX || previous_base > Some(current_base)
+        {
+            return Err(failed(
+                format!("{INDEX} holds impossible offsets"),
+                "let shelbi repair it",
+            ));
         }
         let first = previous_base.filter(|_| previous.is_some()).unwrap_or(current_base);
         let mut log = Generations { folder, first, current_base, end: current_base };
@@ -78,7 +95,11 @@ impl<'a> Generations<'a> {
 
     /// The start and end of the generation that holds the byte at `offset`.
     fn bounds_at(&self, offset: u64) -> (u64, u64) {
-        if offset < self.current_base { (self.first, self.current_base) } else { (self.current_base, self.end) }
+        if offset < self.current_base {
+            (self.first, self.current_base)
+        } else {
+            (self.current_base, self.end)
+        }
     }
 
     /// Bytes of the generation that holds `from`.
@@ -103,14 +124,16 @@ impl<'a> Generations<'a> {
 
     pub fn ends_line(&self, position: u64) -> Stored<bool> {
         Ok(position <= self.first
-            || position <= self.end && self.line_start(self.bounds_at(position).0, position)? == position)
+            || position <= self.end
+                && self.line_start(self.bounds_at(position).0, position)? == position)
     }
 
     /// About `size` bytes of lines that end in `(after, through]`, nearest `after` or `through`.
     pub fn lines(&self, after: u64, through: u64, backward: bool, size: u32) -> Stored<Lines> {
         let (base, limit) = self.bounds_at(if backward { through - 1 } else { after });
         if backward {
-            let start = self.line_start(base, through.saturating_sub(size.into()).max(after).max(base))?;
+            let start =
+                self.line_start(base, through.saturating_sub(size.into()).max(after).max(base))?;
             check_length(start, through - start)?;
             return Ok(Lines { start, text: self.bytes(start, through)?, next: through });
         }
@@ -123,7 +146,11 @@ impl<'a> Generations<'a> {
             let last = to == limit || (text.len() as u64) < to - start;
             if last || whole > 0 {
                 text.truncate(whole);
-                return Ok(Lines { start, text, next: if last { limit } else { start + whole as u64 } });
+                return Ok(Lines {
+                    start,
+                    text,
+                    next: if last { limit } else { start + whole as u64 },
+                });
             }
             check_length(start, size)?;
             size *= 2;
@@ -135,6 +162,7 @@ fn check_length(start: u64, length: u64) -> Stored<()> {
     if length < PAYLOAD_BYTES as u64 {
         return Ok(());
     }
-    let message = format!("the line at offset {start} of shelbi's log is longer than the limit of 16 MiB");
+    let message =
+        format!("the line at offset {start} of shelbi's log is longer than the limit of 16 MiB");
     Err(failed(message, "pass it with `evq drain --cursor`"))
 }

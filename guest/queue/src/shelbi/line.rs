@@ -6,7 +6,8 @@ use crate::json::{write_number, write_string};
 use crate::page::{CHECKED, NO_WORKER, Row};
 
 /// Words that are fields by themselves, with the value `true`.
-const BARE_WORDS: [&str; 6] = ["heartbeat", "dispatch", "send", "rebase", "zen-dryrun", "review-ready"];
+const BARE_WORDS: [&str; 6] =
+    ["heartbeat", "dispatch", "send", "rebase", "zen-dryrun", "review-ready"];
 
 type Span = Range<usize>;
 
@@ -112,7 +113,9 @@ impl Line {
         }
         // Among equal keys the last comes first, and is the one kept.
         let key = |span: &Span| &text.as_bytes()[span.clone()];
-        self.fields.sort_unstable_by(|a, b| key(&a.0).iter().cmp(key(&b.0)).then(b.0.start.cmp(&a.0.start)));
+        self.fields.sort_unstable_by(|a, b| {
+            key(&a.0).iter().cmp(key(&b.0)).then(b.0.start.cmp(&a.0.start))
+        });
         self.fields.dedup_by(|a, b| key(&a.0) == key(&b.0));
         self.known = [None; Known::COUNT];
         for (index, (key, _)) in self.fields.iter().enumerate() {
@@ -202,7 +205,8 @@ impl Line {
     }
 
     pub fn row<'a>(&self, id: u64, project: &'a str, key: &'a [u8], payload: &'a [u8]) -> Row<'a> {
-        let (seconds, nanos) = super::time::parse(self.at(&self.timestamp).as_bytes()).unwrap_or_default();
+        let (seconds, nanos) =
+            super::time::parse(self.at(&self.timestamp).as_bytes()).unwrap_or_default();
         Row {
             id,
             seconds,

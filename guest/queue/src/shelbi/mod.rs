@@ -15,7 +15,8 @@ use crate::feed::FeedName;
 use crate::limits::PAGE_EVENTS;
 use crate::store::{Store, Stored};
 use crate::wit::{
-    Change, Cursor, Entry, Failure, FileInfo, Intent, Lease, Mark, Page, Pushed, Query, Scan, StoreError,
+    Change, Cursor, Entry, Failure, FileInfo, Intent, Lease, Mark, Page, Pushed, Query, Scan,
+    StoreError,
 };
 use generations::Generations;
 use owners::Owners;
@@ -101,10 +102,18 @@ impl TextLog {
     /// rotating its log for good, so the project must be known.
     pub fn attend(&self, feed: &FeedName) -> Flow<()> {
         let project = &feed.project;
-        let exists = |path: String| self.folder.stat(&path).map(|info| info.is_some()).map_err(unreadable);
-        if !(exists(format!("projects/{project}"))? || exists(format!("projects/{project}.yaml"))? || self.names(project)?) {
+        let exists =
+            |path: String| self.folder.stat(&path).map(|info| info.is_some()).map_err(unreadable);
+        if !(exists(format!("projects/{project}"))?
+            || exists(format!("projects/{project}.yaml"))?
+            || self.names(project)?)
+        {
             let known = self.projects()?.join(", ");
-            let remedy = if known.is_empty() { "check --root".into() } else { format!("give -p with one of: {known}") };
+            let remedy = if known.is_empty() {
+                "check --root".into()
+            } else {
+                format!("give -p with one of: {known}")
+            };
             return Err(invalid(format!("shelbi knows no project {project}"), remedy));
         }
         self.feed.replace(Some(feed.clone()));
@@ -126,7 +135,9 @@ impl TextLog {
 
     fn projects(&self) -> Stored<Vec<String>> {
         let mut names = self.folder.names("projects").map_err(unreadable)?;
-        names.iter_mut().for_each(|name| name.truncate(name.strip_suffix(".yaml").unwrap_or(name).len()));
+        names
+            .iter_mut()
+            .for_each(|name| name.truncate(name.strip_suffix(".yaml").unwrap_or(name).len()));
         names.retain(|name| FeedName::new(name, None).is_ok());
         names.sort_unstable();
         names.dedup();
@@ -165,7 +176,13 @@ impl TextLog {
     }
 
     /// Turns whole lines, which start at offset `start`, into events.
-    fn parse(&self, query: &Query, text: &[u8], mut start: u64, end_of_log: u64) -> Stored<(Page, u64)> {
+    fn parse(
+        &self,
+        query: &Query,
+        text: &[u8],
+        mut start: u64,
+        end_of_log: u64,
+    ) -> Stored<(Page, u64)> {
         let (view, mut page, mut line) = (self.view.get(), Page::empty(), Line::default());
         let mut owners = self.owners.borrow_mut();
         let (mut key, mut payload, mut from) = (Vec::new(), Vec::new(), 0);
@@ -183,7 +200,9 @@ impl TextLog {
                 (None, named) => named.unwrap_or_default(),
                 (Some(wanted), Some(named)) if wanted == named => wanted,
                 (Some(wanted), None) if view != View::Lines => match line.task() {
-                    Some(task) if owners.has_task(&*self.folder, wanted, task, end_of_log)? => wanted,
+                    Some(task) if owners.has_task(&*self.folder, wanted, task, end_of_log)? => {
+                        wanted
+                    }
                     _ => continue,
                 },
                 _ => continue,
@@ -233,14 +252,21 @@ impl Store for TextLog {
         self.with_log(|log| {
             let (after, through) = (query.after.max(log.first), query.through.min(log.end));
             let nothing_more = if query.backward { query.after } else { through };
-            let mut scan =
-                Scan { events: Page::empty(), reached: nothing_more, end: log.end, pruned: log.first, record_value: None };
+            let mut scan = Scan {
+                events: Page::empty(),
+                reached: nothing_more,
+                end: log.end,
+                pruned: log.first,
+                record_value: None,
+            };
             if query.max_events == 0 || after >= through {
                 return Ok(scan);
             }
-            let wanted_bytes = (query.max_events.min(PAGE_EVENTS) * 128).clamp(1024, query.max_bytes.max(1024));
+            let wanted_bytes =
+                (query.max_events.min(PAGE_EVENTS) * 128).clamp(1024, query.max_bytes.max(1024));
             let lines = log.lines(after, through, query.backward, wanted_bytes)?;
-            let (events, parsed) = self.parse(&Query { through, ..query.clone() }, &lines.text, lines.start, log.end)?;
+            let (events, parsed) =
+                self.parse(&Query { through, ..query.clone() }, &lines.text, lines.start, log.end)?;
             let spare = events.len().saturating_sub(query.max_events as usize);
             scan.reached = match query.backward {
                 true if spare > 0 => events.id_at(spare - 1).unwrap_or(lines.start),

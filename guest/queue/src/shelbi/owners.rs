@@ -16,13 +16,28 @@ pub struct Owners {
 }
 
 impl Owners {
-    pub fn has_task(&mut self, folder: &dyn Folder, project: &str, task: &str, end_of_log: u64) -> Stored<bool> {
+    pub fn has_task(
+        &mut self,
+        folder: &dyn Folder,
+        project: &str,
+        task: &str,
+        end_of_log: u64,
+    ) -> Stored<bool> {
         if !self.tasks.contains(task) && self.listed_at != Some(end_of_log) {
             let tasks = format!("projects/{project}/tasks");
             self.tasks.clear();
-            for name in folder.names(&tasks).map_err(unreadable)?.iter().filter(|name| name.ends_with(".md")) {
-                let text = folder.read_at(&format!("{tasks}/{name}"), 0, FRONT_MATTER_BYTES).map_err(unreadable)?;
-                self.tasks.extend(task_id(&String::from_utf8_lossy(&text.unwrap_or_default())).map(String::from));
+            for name in folder
+                .names(&tasks)
+                .map_err(unreadable)?
+                .iter()
+                .filter(|name| name.ends_with(".md"))
+            {
+                let text = folder
+                    .read_at(&format!("{tasks}/{name}"), 0, FRONT_MATTER_BYTES)
+                    .map_err(unreadable)?;
+                self.tasks.extend(
+                    task_id(&String::from_utf8_lossy(&text.unwrap_or_default())).map(String::from),
+                );
             }
             self.listed_at = Some(end_of_log);
         }
@@ -34,7 +49,8 @@ impl Owners {
 fn task_id(text: &str) -> Option<&str> {
     let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim_end);
     lines.next().filter(|line| *line == "---")?;
-    let value = lines.take_while(|line| *line != "---").find_map(|line| line.strip_prefix("id:"))?;
+    let value =
+        lines.take_while(|line| *line != "---").find_map(|line| line.strip_prefix("id:"))?;
     Some(value.split_whitespace().next()?.trim_matches(['"', '\'']))
 }
 

@@ -3,7 +3,9 @@
 /// Unix seconds and nanoseconds.
 pub fn parse(text: &[u8]) -> Option<(i64, u32)> {
     let number = |from: usize, to: usize| digits(text.get(from..to)?);
-    let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b't', _, _, b':', _, _, b':', _, _, rest @ ..] = text else {
+    let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b't', _, _, b':', _, _, b':', _, _, rest @ ..] =
+        text
+    else {
         return None;
     };
     let (year, month, day) = (number(0, 4)?, number(5, 7)?, number(8, 10)?);
@@ -14,7 +16,8 @@ pub fn parse(text: &[u8]) -> Option<(i64, u32)> {
     let east = match if places > 0 { &fraction[places..] } else { rest } {
         [b'Z' | b'z'] => 0,
         [sign @ (b'+' | b'-'), h0, h1, b':', m0, m1] => {
-            (digits(&[*h0, *h1])? * 3600 + digits(&[*m0, *m1])? * 60) * if *sign == b'+' { 1 } else { -1 }
+            (digits(&[*h0, *h1])? * 3600 + digits(&[*m0, *m1])? * 60)
+                * if *sign == b'+' { 1 } else { -1 }
         }
         _ => return None,
     };
@@ -23,13 +26,15 @@ pub fn parse(text: &[u8]) -> Option<(i64, u32)> {
 }
 
 fn digits(text: &[u8]) -> Option<i64> {
-    text.iter().try_fold(0, |sum, byte| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0')))
+    text.iter()
+        .try_fold(0, |sum, byte| byte.is_ascii_digit().then(|| sum * 10 + i64::from(byte - b'0')))
 }
 
 fn days_since_1970(year: i64, month: i64, day: i64) -> i64 {
     const BEFORE_MONTH: [i64; 12] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334];
     let leap_days_through = |year: i64| year / 4 - year / 100 + year / 400;
-    let leap_days = leap_days_through(if month > 2 { year } else { year - 1 }) - leap_days_through(1969);
+    let leap_days =
+        leap_days_through(if month > 2 { year } else { year - 1 }) - leap_days_through(1969);
     (year - 1970) * 365 + leap_days + BEFORE_MONTH[month as usize - 1] + day - 1
 }
 
