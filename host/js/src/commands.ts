@@ -1,0 +1,219 @@
+// Turns the arguments of `Queue`'s methods into calls of the component's exports.
+
+import type { Command } from "./driver.js";
+import { describe, EvqError } from "./error.js";
+import { Judge } from "./judge.js";
+import type * as api from "./options.js";
+import { callable, invalid, millis, object, only, optional, text, texts, u32, u64 } from "./scalars.js";
+import type * as wit from "./wit.js";
+
+/** With `id` and `time`, so that a copy of a stored event can be pushed. */
+const EVENT_KEYS = ["type", "worker", "payload", "payloadJson", "project", "job", "key", "id", "time"] as const;
+const FILTER_KEYS = ["type", "omitWorker", "onlyWorker", "job", "project", "accept", "name"] as const;
+const FEED_KEYS = ["consumer", "filter", "force", "maxBatch", "signal"] as const;
+
+const encoder = new TextEncoder();
+
+export function settings(options: api.Options): wit.Settings {
+  const { lockTimeoutMs, pollMs, onWarning } = only("the options", options, ["durability", "lockTimeoutMs", "pollMs", "onWarning"]);
+  const durability: unknown = options.durability ?? "full";
+  if (durability !== "full" && durability !== "normal") throw invalid("durability", durability, 'give "full" or "normal"');
+  optional(callable, "onWarning", onWarning);
+  return {
+    source: "store",
+    output: "typed",
+    durable: durability === "full",
+    lockTimeoutMs: optional(millis, "lockTimeoutMs", lockTimeoutMs),
+    pollMs: optional(millis, "pollMs", pollMs),
+  };
+}
+
+function payloadText({ payload, payloadJson }: Partial<api.NewEvent>): string | undefined {
+  if (payload === undefined) return optional(text, "payloadJson", payloadJson);
+  if (payloadJson !== undefined) throw new EvqError("invalid", "the event has both payload and payloadJson", "give one of them");
+  const remedy = "give plain data, or JSON text as payloadJson";
+  let json: unknown;
+  try {
+    json = JSON.stringify(payload);
+  } catch (cause) {
+    throw new EvqError("invalid", `the payload cannot be written as JSON: ${describe(cause)}`, remedy, { cause });
+  }
+  if (typeof json !== "string") throw invalid("the payload", payload, remedy);
+  return json;
+}
+
+function newEvent(event: Partial<api.NewEvent>): wit.NewEvent {
+  only<Partial<api.NewEvent> & { id?: unknown; time?: unknown }>("the event", event, EVENT_KEYS);
+  const json = payloadText(event);
+  return {
+    eventType: optional(text, "the type", event.type),
+    worker: optional(text, "the worker", event.worker),
+    payload: json === undefined ? undefined : encoder.encode(json),
+    project: optional(text, "the project", event.project),
+    job: optional(u64, "the job", event.job),
+    key: optional(text, "the key", event.key),
+  };
+}
+
+/** `stored` says that the component will tell this filter from others by the name of its function. */
+function sieve(given: api.Filter | api.Accept = {}, stored = false): { filter: wit.Filter; judge: Judge } {
+  const parts: api.Filter = typeof given === "function" ? { accept: given } : only("the filter", given, FILTER_KEYS);
+  if (stored && parts.accept && parts.name === undefined) {
+    const remedy = "give { accept, name }, with a name that no other function has";
+    throw new EvqError("invalid", "a group or feed remembers its filter, so the function needs a name", remedy);
+  }
+  optional(callable, "accept", parts.accept);
+  const judge = new Judge(parts.accept, optional(text, "the filter's name", parts.name));
+  const filter = {
+    types: texts("the type", parts.type),
+    omitWorkers: texts("the worker", parts.omitWorker),
+    fromWorkers: texts("the worker", parts.onlyWorker),
+    job: optional(u64, "the job", parts.job),
+    project: optional(text, "the project", parts.project),
+    plugins: judge.plugins,
+    skipPluginErrors: false,
+  };
+  return { filter, judge };
+}
+
+function start(what: string, value: unknown): wit.Start {
+  if (value === "beginning" || value === "now") return { tag: value };
+  if (typeof value === "string") throw invalid(what, value, 'give "beginning", "now" or an id');
+  return { tag: "after", val: u64(what, value) };
+}
+
+export function push(events: Iterable<api.NewEvent>): Command {
+  if (!(Symbol.iterator in object("the events", events))) throw invalid("the events", events, "give an array");
+  const all = Array.from(events, newEvent);
+  return { start: ({ log }, settings) => log.push(settings, all) };
+}
+
+export function load(read: Command["read"], options: api.Abortable): Command {
+  const { signal } = only("the options", options, ["signal"]);
+  return { start: ({ log }, settings) => log.load(settings, {}, false), read, signal };
+}
+
+export function list(options: api.ListOptions): Command {
+  only("the options", options, ["filter", "since", "limit", "tail", "waitMs", "signal"]);
+  const { filter, judge } = sieve(options.filter);
+  const request = {
+    filter,
+    after: u64("since", options.since ?? 0),
+    limit: u64("limit", options.limit ?? 0),
+    last: optional(u64, "tail", options.tail),
+    waitMs: millis("waitMs", options.waitMs ?? 0),
+  };
+  return { start: ({ log }, settings) => log.list(settings, request), judge, signal: options.signal };
+}
+
+export function watch(worker: string, options: api.WatchOptions): Command {
+  only("the options", options, ["filter", "start", "maxEvents", "idleTimeoutMs", "signal"]);
+  const { filter, judge } = sieve(options.filter);
+  const request = {
+    worker: text("the worker", worker),
+    filter,
+    start: start("start", options.start ?? "beginning"),
+    stop: {
+      maxEvents: optional(u64, "maxEvents", options.maxEvents),
+      idleTimeoutMs: optional(millis, "idleTimeoutMs", options.idleTimeoutMs),
+    },
+  };
+  return { start: ({ log }, settings) => log.watch(settings, request), judge, signal: options.signal };
+}
+
+export function cursor(worker: string): Command {
+  text("the worker", worker);
+  return { start: ({ log }, settings) => log.getCursor(settings, worker) };
+}
+
+export function setCursor(worker: string, id: number): Command {
+  text("the worker", worker);
+  const position = u64("the cursor", id);
+  return { start: ({ log }, settings) => log.setCursor(settings, worker, position) };
+}
+
+export function claim(worker: string, id: number): Command {
+  text("the worker", worker);
+  const event = u64("the event", id);
+  return { start: ({ claims }, settings) => claims.claim(settings, { event }, worker, {}) };
+}
+
+export function checkClaim(id: number): Command {
+  const event = u64("the event", id);
+  return { start: ({ claims }, settings) => claims.check(settings, { event }) };
+}
+
+export function claimNext(worker: string, options: api.NextOptions): Command {
+  only("the options", options, ["group", "filter", "start", "leaseMs", "maxAttempts", "backoffMs", "waitMs", "signal"]);
+  const { filter, judge } = sieve(options.filter, true);
+  const seeker: wit.Seeker = {
+    worker: text("the worker", worker),
+    group: optional(text, "the group", options.group),
+    filter,
+    start: optional(start, "start", options.start),
+    terms: {
+      leaseMs: optional(millis, "leaseMs", options.leaseMs),
+      maxAttempts: optional(u32, "maxAttempts", options.maxAttempts),
+      backoffMs: optional(millis, "backoffMs", options.backoffMs),
+    },
+  };
+  const waitMs = millis("waitMs", options.waitMs ?? 0);
+  return { start: ({ claims }, settings) => claims.claimNext(settings, seeker, waitMs), judge, signal: options.signal };
+}
+
+function attempt(ticket: api.Ticket): [wit.Target, bigint] {
+  object("the ticket", ticket);
+  const event: unknown = ticket.event;
+  const id = typeof event === "object" && event !== null && "id" in event ? event.id : event;
+  return [{ group: optional(text, "the group", ticket.group), event: u64("the event", id) }, u64("the token", ticket.token)];
+}
+
+export function renew(ticket: api.Ticket, leaseMs: number | undefined): Command {
+  const [target, token] = attempt(ticket);
+  const length = optional(millis, "leaseMs", leaseMs);
+  return { start: ({ claims }, settings) => claims.renew(settings, target, token, length) };
+}
+
+export function done(ticket: api.Ticket): Command {
+  const [target, token] = attempt(ticket);
+  return { start: ({ claims }, settings) => claims.done(settings, target, token) };
+}
+
+export function fail(ticket: api.Ticket, error: unknown): Command {
+  const [target, token] = attempt(ticket);
+  const cause = error === undefined ? undefined : describe(error);
+  return { start: ({ claims }, settings) => claims.fail(settings, target, token, cause) };
+}
+
+export function release(ticket: api.Ticket): Command {
+  const [target, token] = attempt(ticket);
+  return { start: ({ claims }, settings) => claims.release(settings, target, { tag: "token", val: token }) };
+}
+
+function feedOf(options: api.FeedOptions): { feed: wit.Feed; delivery: wit.Delivery; judge: Judge } {
+  const { filter, judge } = sieve(options.filter, true);
+  return {
+    feed: { filter, consumer: optional(text, "the consumer", options.consumer), force: options.force === true },
+    delivery: { maxBatch: optional(u64, "maxBatch", options.maxBatch), ackCommand: [] },
+    judge,
+  };
+}
+
+export function take(options: api.TakeOptions): Command {
+  const { feed, delivery, judge } = feedOf(only("the options", options, [...FEED_KEYS, "waitMs"]));
+  const waitMs = millis("waitMs", options.waitMs ?? 0);
+  return { start: ({ feeds }, settings) => feeds.take(settings, feed, delivery, waitMs), judge, signal: options.signal };
+}
+
+export function follow(options: api.FollowOptions): Command {
+  const { feed, delivery, judge } = feedOf(only("the options", options, [...FEED_KEYS, "visibilityTimeoutMs"]));
+  const visibilityTimeoutMs = optional(millis, "visibilityTimeoutMs", options.visibilityTimeoutMs);
+  // Heartbeats show that a follower in another process lives; this one shares the caller's fate.
+  const request = { feed, delivery, visibilityTimeoutMs, heartbeatMs: 0n };
+  return { start: ({ feeds }, settings) => feeds.follow(settings, request), judge, signal: options.signal };
+}
+
+export function ack(deliveryId: string): Command {
+  text("the delivery id", deliveryId);
+  return { start: ({ feeds }, settings) => feeds.ack(settings, deliveryId, undefined, undefined) };
+}

@@ -1,0 +1,144 @@
+// The one loop that steps every task.
+
+import { drop } from "./component.js";
+import type { Engine } from "./engine.js";
+import { EvqError } from "./error.js";
+import { Judge } from "./judge.js";
+import { giveWay } from "./turn.js";
+import type { Report, Settings, Sleep, Step, Task, Value, World } from "./wit.js";
+
+/** `setTimeout` fires at once when given more than some 24 days. Waking early is harmless. */
+const LONGEST_SLEEP_MS = 3_600_000;
+
+const nowUs = () => BigInt(Math.floor(performance.now() * 1000));
+
+/** A call of one of the component's exports, and what its task may ask for. */
+export interface Command {
+  start: (world: World, settings: Settings) => Task;
+  judge?: Judge;
+  /** Answers `read-input`. */
+  read?: () => Promise<Report>;
+  signal?: AbortSignal;
+}
+
+/** A task being driven. */
+export class Run {
+  readonly #world: World;
+  readonly #judge: Judge;
+  #task: Task | undefined;
+  #reports: Report[] = [];
+  /** Whether the store may have changed since this task last slept on it. */
+  #rang = true;
+  #stopListening: (() => void) | undefined;
+  /** These end the current wait: for a commit, and for a report. */
+  #onRing: (() => void) | undefined;
+  #onReport: (() => void) | undefined;
+
+  constructor(
+    private readonly engine: Engine,
+    private readonly command: Command,
+  ) {
+    command.signal?.throwIfAborted();
+    this.#world = engine.world;
+    this.#judge = command.judge ?? new Judge();
+    this.#task = engine.call(this.#world, () => command.start(this.#world, engine.settings));
+    command.signal?.addEventListener("abort", this.stop);
+  }
+
+  /** Tells the task something at its next step. */
+  report(report: Report): void {
+    this.#reports.push(report);
+    this.#onReport?.();
+  }
+
+  /** Asks the task to end. */
+  readonly stop = (): void => this.report({ tag: "signal", val: "abort" });
+
+  /** Steps the task to its next value, which the caller must `report` on, or to its end. */
+  async next(): Promise<Value | undefined> {
+    try {
+      for (let task = this.#task; task; task = this.#task) {
+        await giveWay();
+        const step = this.engine.call(this.#world, () => task.step(nowUs(), this.#reports.splice(0)));
+        if (step.tag === "value") return step.val;
+        await this.#obey(step);
+      }
+      return undefined;
+    } catch (error) {
+      this.drop();
+      throw error;
+    }
+  }
+
+  async #obey(step: Step): Promise<void> {
+    switch (step.tag) {
+      case "warn":
+        this.engine.warn(step.val);
+        break;
+      case "sleep":
+        await this.#sleep(step.val);
+        break;
+      case "read-input": {
+        const input = await this.#unlessReported(this.command.read?.());
+        if (input) this.report(input);
+        break;
+      }
+      case "load-plugins":
+        this.report(this.#judge.load(step.val));
+        break;
+      case "judge":
+        this.report({ tag: "verdicts", val: await this.#judge.judge(step.val, () => this.#reports.length > 0) });
+        break;
+      case "end":
+        this.drop();
+        if (step.val) {
+          const { kind, message, remedy } = step.val;
+          throw new EvqError(kind, message, remedy, kind === "filter" ? this.#judge.thrown : undefined);
+        }
+        break;
+      default:
+        throw new EvqError("storage", `the queue component asked for "${step.tag}"`, "this is a bug in evq");
+    }
+  }
+
+  async #sleep({ untilUs, onCommit }: Sleep): Promise<void> {
+    const leftMs = Math.min(Number(untilUs - nowUs()) / 1000, LONGEST_SLEEP_MS);
+    if (onCommit) {
+      // `#rang` begins true, because a commit may have come between the task's read and this.
+      this.#stopListening ??= this.engine.store.listen(() => {
+        this.#rang = true;
+        this.#onRing?.();
+      });
+    }
+    if (leftMs > 0 && !(onCommit && this.#rang)) {
+      let timer: ReturnType<typeof setTimeout> | undefined;
+      await this.#unlessReported(
+        new Promise<void>((resolve) => {
+          timer = setTimeout(resolve, Math.ceil(leftMs));
+          this.#onRing = onCommit ? resolve : undefined;
+        }),
+      );
+      clearTimeout(timer);
+    }
+    if (onCommit) this.#rang = false;
+  }
+
+  /** Waits for something, or until there is news for the task. */
+  #unlessReported<T>(awaited: Promise<T> | undefined): Promise<T | undefined> {
+    return new Promise((resolve, reject) => {
+      this.#onReport = () => resolve(undefined);
+      if (!awaited || this.#reports.length > 0) this.#onReport();
+      awaited?.then(resolve, reject);
+    });
+  }
+
+  /** Lets go of the task, which is as safe as a crash at any step. */
+  drop(): void {
+    const task = this.#task;
+    if (!task) return;
+    this.#task = undefined;
+    this.#stopListening?.();
+    this.command.signal?.removeEventListener("abort", this.stop);
+    if (this.engine.isLive(this.#world)) this.engine.call(this.#world, () => drop(task));
+  }
+}

@@ -1,0 +1,52 @@
+import { NO_WORKER, type Row, unpack } from "./page.js";
+import type { Page } from "./wit.js";
+
+/** An event in the log. */
+export interface Event {
+  /** Rises in commit order, and is never used twice. */
+  readonly id: number;
+  /** When it was stored. */
+  readonly time: Date;
+  /** Such as `task.created`. */
+  readonly type: string;
+  /** Who pushed it. Only other tools' events can lack a worker. */
+  readonly worker: string | undefined;
+  /** The payload as `JSON.parse` reads it, which happens at first use. */
+  readonly payload: unknown;
+  /** The payload as compact JSON text, token for token as it was pushed. */
+  readonly payloadJson: string;
+  /** `default` unless one was given. */
+  readonly project: string;
+  /** The job that it belongs to: a bigint only where a number would be rounded. */
+  readonly job: number | bigint | undefined;
+}
+
+class StoredEvent implements Event {
+  readonly id;
+  readonly time;
+  readonly type;
+  readonly worker;
+  readonly payloadJson;
+  readonly project;
+  readonly job;
+  #payload: unknown;
+
+  constructor(row: Row) {
+    this.id = row.id;
+    this.time = new Date(row.timeMs);
+    this.type = row.type;
+    this.worker = row.flags & NO_WORKER ? undefined : row.worker;
+    this.payloadJson = row.payload;
+    this.project = row.project;
+    this.job = row.job || undefined;
+  }
+
+  get payload(): unknown {
+    return (this.#payload ??= JSON.parse(this.payloadJson) as unknown);
+  }
+}
+
+/** @internal */
+export function eventsOf(page: Page): Event[] {
+  return unpack(page).map((row) => new StoredEvent(row));
+}

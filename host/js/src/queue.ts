@@ -1,0 +1,224 @@
+import * as commands from "./commands.js";
+import type { Component } from "./component.js";
+import { type Command, Run } from "./driver.js";
+import { Engine } from "./engine.js";
+import { EvqError } from "./error.js";
+import { type Event, eventsOf } from "./event.js";
+import { Input } from "./input.js";
+import type * as api from "./options.js";
+import { type Acked, type Batch, batchOf, type Claim, claimOf, type Lease, leaseOf, type Loaded, type Pushed } from "./results.js";
+import type { Store } from "./store.js";
+import { type Stream, TaskStream } from "./stream.js";
+import type * as wit from "./wit.js";
+
+type Answers = { [V in wit.Value as V["tag"]]: V["val"] };
+
+function answered<T>(answer: T | undefined): T {
+  if (answer === undefined) throw new EvqError("storage", "the queue component gave no result", "this is a bug in evq");
+  return answer;
+}
+
+/**
+ * One connection to a queue, which any number of calls may use at once. A call settles when its
+ * result is committed. Reading a queue that does not exist finds nothing; the first write creates it.
+ */
+export class Queue {
+  readonly #engine: Engine;
+  /** For each call under way, what `close` does about it. */
+  readonly #open = new Set<() => Promise<unknown>>();
+  #closed: Promise<void> | undefined;
+  #lastPush: Promise<unknown> = Promise.resolve();
+
+  /** @internal */
+  constructor(component: Component, store: Store, options: api.Options) {
+    this.#engine = new Engine(component, store, commands.settings(options), (message) => options.onWarning?.(message));
+  }
+
+  /** Appends one event. */
+  async push(event: api.NewEvent): Promise<Pushed> {
+    return answered((await this.pushAll([event]))[0]);
+  }
+
+  /** Appends events in one transaction: all or none. */
+  async pushAll(events: Iterable<api.NewEvent>): Promise<Pushed[]> {
+    this.#checkOpen();
+    const command = commands.push(events);
+    // Pushes that waited for a lock side by side would be stored in any order.
+    const pushed = this.#track(this.#lastPush.then(() => this.#first(new Run(this.#engine, command), "pushed")));
+    this.#lastPush = pushed.catch(() => undefined);
+    return ((await pushed) ?? []).map(({ id, duplicate }) => ({ id: Number(id), duplicate }));
+  }
+
+  /**
+   * Appends NDJSON as `evq push --stdin` does, committing each chunk before it reads the next.
+   * At a bad line it rejects, with all before that line stored.
+   */
+  async load(chunks: Iterable<Uint8Array> | AsyncIterable<Uint8Array>, options: api.Abortable = {}): Promise<Loaded> {
+    const input = new Input(chunks);
+    const loaded = { stored: 0, duplicates: 0 };
+    try {
+      const values = this.#stream(commands.load(input.read, options), (value) => (value.tag === "pushed" ? [value.val] : []));
+      for await (const results of values) for (const { duplicate } of results) loaded[duplicate ? "duplicates" : "stored"]++;
+      // Closing ends a stream quietly, which here would pass for success.
+      this.#checkOpen();
+      return loaded;
+    } catch (error) {
+      throw input.thrown ? input.thrown.error : error;
+    } finally {
+      input.close();
+    }
+  }
+
+  /** Reads events in order, up to where the log ended at the first read, and keeps no state. */
+  list(options: api.ListOptions = {}): Stream<Event> {
+    return this.#events(commands.list(options));
+  }
+
+  /**
+   * Follows the log from the worker's cursor. An event counts as handled once the next is asked
+   * for, so if the loop breaks or throws, the event in hand comes again. A newer watch under the
+   * same name ends this one with a conflict.
+   */
+  watch(worker: string, options: api.WatchOptions = {}): Stream<Event> {
+    return this.#events(commands.watch(worker, options));
+  }
+
+  /** The id up to which a worker has read; 0 for a new one. */
+  async cursor(worker: string): Promise<number> {
+    return Number(await this.#ask(commands.cursor(worker), "cursor"));
+  }
+
+  /** Moves a worker's cursor either way. A running watch obeys. */
+  async setCursor(worker: string, id: number): Promise<void> {
+    await this.#ask(commands.setCursor(worker, id), "cursor");
+  }
+
+  /** Claims an event for good, in the default group, and answers whether `worker` has it. */
+  async claim(worker: string, id: number): Promise<boolean> {
+    return (await this.#ask(commands.claim(worker, id), "claim-outcome")).claimed;
+  }
+
+  /** Who has an event in the default group. */
+  async checkClaim(id: number): Promise<Claim | undefined> {
+    const { claim } = await this.#ask(commands.checkClaim(id), "claim-outcome");
+    return claim && claimOf(claim);
+  }
+
+  /** Leases the oldest free matching event, if there is one. */
+  async claimNext(worker: string, options: api.NextOptions = {}): Promise<Lease | undefined> {
+    const outcome = await this.#waitFor(commands.claimNext(worker, options), "claim-outcome");
+    return outcome && leaseOf(outcome);
+  }
+
+  /** Extends a lease from now: by `leaseMs`, or by its own length. */
+  async renew(ticket: api.Ticket, leaseMs?: number): Promise<Claim> {
+    return this.#change(commands.renew(ticket, leaseMs));
+  }
+
+  /** Finishes an event for good. A repeat is harmless; a stale ticket is a conflict. */
+  async done(ticket: api.Ticket): Promise<Claim> {
+    return this.#change(commands.done(ticket));
+  }
+
+  /** Ends an attempt as failed: the event comes again after its back-off, or is dead. */
+  async fail(ticket: api.Ticket, error?: unknown): Promise<Claim> {
+    return this.#change(commands.fail(ticket, error));
+  }
+
+  /** Frees an event at once, at no cost in attempts. */
+  async release(ticket: api.Ticket): Promise<Claim> {
+    return this.#change(commands.release(ticket));
+  }
+
+  /** Delivers a feed's batch in flight, or a new one, if it has any events. */
+  async take(options: api.TakeOptions = {}): Promise<Batch | undefined> {
+    const batch = await this.#waitFor(commands.take(options), "batch");
+    return batch && batchOf(batch);
+  }
+
+  /**
+   * Delivers a feed's batches, each again and again until it is acked. A newer follower of the
+   * feed ends this one with a conflict.
+   */
+  follow(options: api.FollowOptions = {}): Stream<Batch> {
+    return this.#stream(commands.follow(options), ({ tag, val }) => {
+      if (tag === "batch") return [answered(batchOf(val))];
+      if (tag === "notice" && val.kind === "superseded") throw new EvqError("conflict", val.note, "run one follower for each feed");
+      if (tag === "notice" && val.kind === "resynchronized") this.#engine.warn(val.note);
+      return [];
+    });
+  }
+
+  /** Moves a feed's cursor past a batch. Any process may do it, and a repeat is harmless. */
+  async ack(deliveryId: string): Promise<Acked> {
+    const { moved, cursor } = await this.#ask(commands.ack(deliveryId), "acked");
+    return { moved, cursor: Number(cursor) };
+  }
+
+  /**
+   * Ends all loops as `break` would, ends all waits with no result, lets writes finish, and lets
+   * go of the store. Later calls reject.
+   */
+  close(): Promise<void> {
+    return (this.#closed ??= Promise.allSettled([...this.#open].map((end) => end())).then(() => this.#engine.store.close()));
+  }
+
+  #checkOpen(): void {
+    if (this.#closed) throw new EvqError("invalid", "the queue is closed", "open it again");
+  }
+
+  /** Has `close` call `stop`, and then wait for a call's result. */
+  async #track<T>(result: Promise<T>, stop?: () => void): Promise<T> {
+    const end = () => {
+      stop?.();
+      return result;
+    };
+    this.#open.add(end);
+    return result.finally(() => this.#open.delete(end));
+  }
+
+  /** These commands answer once, when all is committed, so there is no need to step further. */
+  async #first<K extends keyof Answers>(run: Run, tag: K): Promise<Answers[K] | undefined> {
+    const value = await run.next();
+    run.drop();
+    return value?.tag === tag ? (value.val as Answers[K]) : undefined;
+  }
+
+  #start(command: Command): Run {
+    this.#checkOpen();
+    return new Run(this.#engine, command);
+  }
+
+  async #ask<K extends keyof Answers>(command: Command, tag: K): Promise<Answers[K]> {
+    return answered(await this.#track(this.#first(this.#start(command), tag)));
+  }
+
+  async #change(command: Command): Promise<Claim> {
+    return claimOf(answered((await this.#ask(command, "claims"))[0]));
+  }
+
+  /** What was won just before an abort is still answered: dropping it would strand a lease. */
+  async #waitFor<K extends keyof Answers>(command: Command, tag: K): Promise<Answers[K] | undefined> {
+    const run = this.#start(command);
+    const answer = await this.#track(this.#first(run, tag), run.stop);
+    if (answer === undefined) command.signal?.throwIfAborted();
+    return answer;
+  }
+
+  #events(command: Command): Stream<Event> {
+    return this.#stream(command, (value) => (value.tag === "events" ? eventsOf(value.val) : []));
+  }
+
+  #stream<T>(command: Command, items: (value: wit.Value) => T[]): Stream<T> {
+    const begin = (stop: () => Promise<unknown>) => {
+      const run = this.#start(command);
+      this.#open.add(stop);
+      const ended = () => {
+        this.#open.delete(stop);
+        run.drop();
+      };
+      return { run, ended };
+    };
+    return new TaskStream({ begin, items, signal: command.signal });
+  }
+}

@@ -1,0 +1,98 @@
+// What callers get back.
+
+import { type Event, eventsOf } from "./event.js";
+import type * as wit from "./wit.js";
+
+/** The result of a push. */
+export interface Pushed {
+  /** The new event's id, or that of the event that had its key. */
+  readonly id: number;
+  /** Whether the key was already used. */
+  readonly duplicate: boolean;
+}
+
+/** The result of a load. */
+export interface Loaded {
+  /** How many events were appended. */
+  readonly stored: number;
+  /** How many were not, because their key was already used. */
+  readonly duplicates: number;
+}
+
+/** Where an event stands in a group. */
+export type ClaimState =
+  /** Under a live lease. */
+  | "held"
+  /** Failed or lapsed, and due for another attempt. */
+  | "waiting"
+  /** Released. */
+  | "free"
+  /** Finished for good, or under a plain claim. */
+  | "done"
+  /** Out of attempts. */
+  | "dead";
+
+/** Who has an event. */
+export interface Claim {
+  /** The event's id. */
+  readonly event: number;
+  /** The worker that claimed it last. */
+  readonly worker: string;
+  readonly state: ClaimState;
+  /** How many leases it has had; 0 under a plain claim. */
+  readonly attempt: number;
+  /** When a held lease lapses, or a waiting event may be claimed again. */
+  readonly due: Date | undefined;
+  /** Why the last attempt failed. */
+  readonly error: string | undefined;
+}
+
+/** One attempt on one event. */
+export interface Lease {
+  readonly event: Event;
+  readonly group: string;
+  /** Works until the event is claimed again. */
+  readonly token: number;
+  /** 1 for the first. */
+  readonly attempt: number;
+  /** When others may take the event, unless the lease is renewed. */
+  readonly expires: Date;
+}
+
+/** Events that come again, under the same id, until they are acked. */
+export interface Batch {
+  /** What to give `ack`. */
+  readonly deliveryId: string;
+  /** 1 for the first delivery. */
+  readonly attempt: number;
+  /** Whether other events wait behind this batch. */
+  readonly more: boolean;
+  /** At least one. */
+  readonly events: Event[];
+}
+
+/** The result of an ack. */
+export interface Acked {
+  /** False if it had been acked already. */
+  readonly moved: boolean;
+  /** The feed's cursor now. */
+  readonly cursor: number;
+}
+
+/** @internal */
+export function claimOf({ event, worker, state, attempt, dueAtMs, error }: wit.Claim): Claim {
+  return { event: Number(event), worker, state, attempt, due: dueAtMs === undefined ? undefined : new Date(Number(dueAtMs)), error };
+}
+
+/** @internal */
+export function leaseOf({ claim, event: page }: wit.ClaimOutcome): Lease | undefined {
+  const [event] = page ? eventsOf(page) : [];
+  if (!claim || !event) return undefined;
+  const { group, token, attempt, dueAtMs } = claim;
+  return { event, group, token: Number(token), attempt, expires: new Date(Number(dueAtMs)) };
+}
+
+/** @internal */
+export function batchOf({ deliveryId, attempt, more, events }: wit.Batch): Batch | undefined {
+  return deliveryId === undefined ? undefined : { deliveryId, attempt, more, events: eventsOf(events) };
+}

@@ -1,0 +1,104 @@
+// The doorbell of a SQLite file.
+//
+// A writer rings after its commit by writing to `<file>-bell`, which exists only while someone
+// listens. Other programs ring nothing. Their writes to `-wal` are noticed too, but before the
+// commit is visible, so every change is followed by more looks at growing intervals.
+//
+// The `evq` command holds a `flock` on the bell, and the last to leave removes it. Node has no
+// `flock`, so it removes the bell whenever it leaves, and hangs a new one whenever that is gone.
+// Every listener does the latter, and looks at the store afterwards.
+
+import { closeSync, existsSync, type FSWatcher, openSync, realpathSync, unlinkSync, watch, writeFileSync } from "node:fs";
+import { basename, dirname } from "node:path";
+
+const FIRST_LOOK_MS = 1;
+/** Longer than a commit takes on a busy disk. After that, the poll finds it. */
+const LAST_LOOK_MS = 4096;
+
+/** Whatever fails here costs a listener time and no more: its poll still finds the commit. */
+function attempt<T>(body: () => T): T | undefined {
+  try {
+    return body();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Bells to take down if the process ends with their queues open. */
+const hanging = new Set<Doorbell>();
+
+function closeAll(): void {
+  for (const doorbell of hanging) doorbell.close();
+}
+
+export class Doorbell {
+  readonly #listeners = new Set<() => void>();
+  /** Stays between listeners, as a worker's loop listens anew for each event. */
+  #watcher: FSWatcher | undefined;
+  #nextLook: NodeJS.Timeout | undefined;
+  #realPath: string | undefined;
+
+  constructor(private readonly path: string) {}
+
+  /** SQLite names its side files after the real path. */
+  get #database(): string {
+    return (this.#realPath ??= attempt(() => realpathSync(this.path))) ?? this.path;
+  }
+
+  get #bell(): string {
+    return `${this.#database}-bell`;
+  }
+
+  ring(): void {
+    // Asking first is quicker than an exception, and mostly nobody listens.
+    if (existsSync(this.#bell)) attempt(() => writeFileSync(this.#bell, "!", { flag: "r+" }));
+    for (const listener of this.#listeners) listener();
+  }
+
+  listen(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    this.#watcher ??= attempt(() => this.#watch());
+    this.#hang();
+    // Another program may be in the middle of a commit right now.
+    this.#lookAgainIn(FIRST_LOOK_MS);
+    return () => this.#listeners.delete(listener);
+  }
+
+  close(): void {
+    clearTimeout(this.#nextLook);
+    this.#watcher?.close();
+    if (hanging.delete(this)) attempt(() => unlinkSync(this.#bell));
+    if (hanging.size === 0) process.off("exit", closeAll);
+  }
+
+  /** Watches the folder, as the files come and go, and watching one may open it. */
+  #watch(): FSWatcher {
+    const names = ["", "-wal", "-bell"].map((suffix) => basename(this.#database) + suffix);
+    const watcher = watch(dirname(this.#database), { persistent: false }, (_, name) => {
+      if (this.#listeners.size === 0 || (name !== null && !names.includes(name))) return;
+      this.#hang();
+      this.#look(FIRST_LOOK_MS);
+    });
+    return watcher.on("error", () => (this.#watcher = undefined));
+  }
+
+  /** Puts the bell up if the database is there and the bell is not. */
+  #hang(): void {
+    if (!existsSync(this.#bell)) {
+      if (!existsSync(this.path)) return;
+      attempt(() => closeSync(openSync(this.#bell, "a")));
+    }
+    if (hanging.size === 0) process.on("exit", closeAll);
+    hanging.add(this);
+  }
+
+  #look(againInMs: number): void {
+    for (const listener of this.#listeners) listener();
+    this.#lookAgainIn(againInMs);
+  }
+
+  #lookAgainIn(ms: number): void {
+    clearTimeout(this.#nextLook);
+    if (ms <= LAST_LOOK_MS && this.#listeners.size > 0) this.#nextLook = setTimeout(() => this.#look(ms * 2), ms).unref();
+  }
+}

@@ -1,0 +1,153 @@
+// The SQLite store, on the same file and schema as the `evq` command's.
+
+import { type Clock, failed, type Store } from "../store.js";
+import type { Change, Cursor, Entry, Intent, Lease, Mark, Page, Pushed, Query, Scan } from "../wit.js";
+import { append } from "./append.js";
+import type { Connection } from "./connection.js";
+import { Doorbell } from "./doorbell.js";
+import { explained } from "./error.js";
+import { File } from "./file.js";
+import type { Layout } from "./layout.js";
+import * as read from "./read.js";
+import * as state from "./state.js";
+
+const WITH_EVENTS: Layout[] = ["busytown", "evq"];
+const WITH_ALL: Layout[] = ["evq"];
+
+export class SqliteStore implements Store {
+  /** Opened at first use, and only once the file exists or is to be created. */
+  #file: File | undefined;
+  /** Its layout is what its statements see: after any upgrade, and `empty` for a missing file. */
+  #transaction: { layout: Layout; nowMs: bigint } | undefined;
+  readonly #doorbell: Doorbell;
+
+  constructor(
+    private readonly path: string,
+    private readonly clock: Clock = Date.now,
+  ) {
+    this.#doorbell = new Doorbell(path);
+  }
+
+  begin(intent: Intent): bigint {
+    const layout = explained(this.path, () => this.#start(intent));
+    this.#transaction = { layout, nowMs: BigInt(this.clock()) };
+    return this.#transaction.nowMs;
+  }
+
+  #start({ write, durable, create }: Intent): Layout {
+    const file = (this.#file ??= File.open(this.path, create));
+    if (!file) return "empty";
+    file.checkIdentity();
+    // A write looks before it locks: a foreign file is not to be touched at all.
+    if (!write || file.layout !== "evq") {
+      const found = file.beginRead();
+      if (!write || (found === "empty" && !create)) return found;
+      file.end();
+    }
+    file.beginWrite(durable);
+    return "evq";
+  }
+
+  commit(changes: Change[], wake: boolean): void {
+    this.#change((connection, nowMs) => {
+      for (const change of changes) state.apply(connection, change, nowMs);
+      connection.run("COMMIT");
+    });
+    this.#transaction = undefined;
+    if (this.#file) this.#file.layout = "evq";
+    if (wake) this.#doorbell.ring();
+  }
+
+  rollback(): void {
+    this.#transaction = undefined;
+    this.#file?.end();
+  }
+
+  read(query: Query): Scan {
+    return this.#within({ write: false, durable: false, create: false }, () => {
+      const scan = this.#query(WITH_EVENTS, (connection, layout) => {
+        const bounds = read.bounds(connection, layout);
+        return { ...bounds, ...read.events(connection, layout, query, bounds) };
+      });
+      const recordValue = query.recordKey === undefined ? undefined : this.getRecord(query.recordKey);
+      const events = { headers: new Uint8Array(), text: new Uint8Array() };
+      return { events, reached: query.backward ? query.after : 0n, end: 0n, pruned: 0n, ...scan, recordValue };
+    });
+  }
+
+  append(events: Page, durable: boolean): Pushed[] {
+    return this.#within({ write: true, durable, create: true }, () =>
+      this.#change((connection, nowMs) => append(connection, events, nowMs)),
+    );
+  }
+
+  cursors(worker: string | undefined): Cursor[] {
+    return this.#query(WITH_EVENTS, (connection) => state.cursors(connection, worker)) ?? [];
+  }
+
+  marks(after: bigint, through: bigint, limit: number): Mark[] {
+    return this.#query(WITH_EVENTS, (connection) => state.marks(connection, after, through, limit)) ?? [];
+  }
+
+  leases(group: string, after: bigint, through: bigint, limit: number): Lease[] {
+    return this.#query(WITH_ALL, (connection) => state.leases(connection, group, after, through, limit)) ?? [];
+  }
+
+  unfinished(group: string, dueAtMs: bigint, event: bigint, limit: number): Lease[] {
+    return this.#query(WITH_ALL, (connection) => state.unfinished(connection, group, dueAtMs, event, limit)) ?? [];
+  }
+
+  getRecord(key: string): string | undefined {
+    return this.#query(WITH_ALL, (connection) => state.record(connection, key));
+  }
+
+  records(prefix: string): Entry[] {
+    return this.#query(WITH_ALL, (connection) => state.records(connection, prefix)) ?? [];
+  }
+
+  size(): bigint {
+    const sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    return this.#query(WITH_EVENTS, (connection) => connection.value(sql) as bigint) ?? 0n;
+  }
+
+  vacuum(): void {
+    const sql = "PRAGMA auto_vacuum = INCREMENTAL; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)";
+    if (this.#file?.layout === "evq") explained(this.path, () => this.#file?.connection.database.exec(sql));
+  }
+
+  listen(ring: () => void): () => void {
+    return this.#doorbell.listen(ring);
+  }
+
+  close(): void {
+    this.#doorbell.close();
+    this.#file?.connection.database.close();
+  }
+
+  /** Runs statements in the open transaction, unless the file lacks the tables that they read. */
+  #query<T>(layouts: Layout[], body: (connection: Connection, layout: Layout) => T): T | undefined {
+    if (!this.#transaction) throw failed("the store was used outside a transaction", "this is a bug in evq");
+    const [file, { layout }] = [this.#file, this.#transaction];
+    return file && layouts.includes(layout) ? explained(this.path, () => body(file.connection, layout)) : undefined;
+  }
+
+  /** Runs statements that write, in the open transaction. */
+  #change<T>(body: (connection: Connection, nowMs: bigint) => T): T {
+    const [file, transaction] = [this.#file, this.#transaction];
+    if (!file || transaction?.layout !== "evq") throw failed(`${this.path} does not exist`, "check the path");
+    return explained(this.path, () => body(file.connection, transaction.nowMs));
+  }
+
+  /** Runs `body` in the open transaction, or else in one of its own. */
+  #within<T>(intent: Intent, body: () => T): T {
+    if (this.#transaction) return body();
+    try {
+      this.begin(intent);
+      const result = body();
+      if (intent.write) this.commit([], true);
+      return result;
+    } finally {
+      this.rollback();
+    }
+  }
+}

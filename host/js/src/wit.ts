@@ -1,0 +1,21 @@
+// The WIT's types, as jco declares them.
+
+export type { Seeker, Target } from "./generated/interfaces/evq-queue-claims.js";
+export type { Delivery, Feed } from "./generated/interfaces/evq-queue-feeds.js";
+export type { NewEvent } from "./generated/interfaces/evq-queue-log.js";
+export type {
+  Change,
+  Cursor,
+  Entry,
+  Hint,
+  Intent,
+  Lease,
+  Mark,
+  Query,
+  Scan,
+  StoreError,
+} from "./generated/interfaces/evq-queue-store.js";
+export type { Report, Sleep, Step, Task, Verdicts } from "./generated/interfaces/evq-queue-tasks.js";
+export type { ClaimState, Filter, Page, Plugin, Pushed, Settings, Start } from "./generated/interfaces/evq-queue-types.js";
+export type { Batch, Claim, ClaimOutcome, Value } from "./generated/interfaces/evq-queue-values.js";
+export type { Root as World } from "./generated/queue.js";
