@@ -5,6 +5,7 @@
 //! The crate also compiles natively, for its tests, the simulation and fuzzing.
 
 pub mod claim;
+pub mod consumer;
 pub mod cursor;
 pub mod error;
 pub mod feed;
@@ -21,7 +22,6 @@ pub mod status;
 pub mod store;
 pub mod task;
 
-mod consumer;
 #[cfg(target_arch = "wasm32")]
 mod exports;
 mod filter;

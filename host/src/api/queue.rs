@@ -59,10 +59,6 @@ impl Queue {
         Ok(self.caller.stopper.insert(stopper).clone())
     }
 
-    pub(crate) fn instance(&mut self) -> &mut Instance {
-        &mut self.instance
-    }
-
     pub(crate) fn start(&mut self, output: Output, command: impl Command) -> Result<Run<'_>> {
         let settings = Settings { output, ..self.settings };
         let task = self.instance.call(|world, context| command(world, context, settings))?;

@@ -1,6 +1,6 @@
 //! Where a queue is.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -34,12 +34,31 @@ impl Location {
                 format!("evq does not know {scheme}:// stores"),
                 "give the path of a file, or a postgres:// URL",
             )),
+            // As a path, this would be printed with its password.
+            _ if text.starts_with("host=") || text.contains("password=") => Err(Error::invalid(
+                "evq does not read PostgreSQL's keyword=value strings",
+                "give a postgres:// URL",
+            )),
             _ => Ok(Location::File(absolute(given.as_ref())?)),
         }
     }
 
     pub fn folder(given: &Path) -> Result<Self> {
+        if given.to_string_lossy().contains("://") {
+            return Err(Error::invalid("--root takes a folder", "give a URL to --db"));
+        }
         Ok(Location::Folder(absolute(given)?))
+    }
+
+    /// The variables with which a child process finds this store.
+    pub fn environment(&self) -> Vec<(&'static str, OsString)> {
+        match self {
+            Location::File(path) | Location::Folder(path) => vec![("EVQ_DB", path.into())],
+            Location::Postgres(address) => {
+                let password = address.get("password").map(|password| ("PGPASSWORD", password.into()));
+                [("EVQ_DB", address.to_string().into())].into_iter().chain(password).collect()
+            }
+        }
     }
 
     /// The store here, unless this is a folder. Nothing is touched before its first use.

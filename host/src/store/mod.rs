@@ -10,7 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use folder::Folder;
 pub use location::Location;
-pub use postgres::redact;
+pub use sqlite::skip_statistics as skip_sqlite_statistics;
 
 use crate::wake::Bell;
 use crate::wit::{

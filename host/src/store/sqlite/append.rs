@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
-use super::read::Text;
+use rusqlite::types::ValueRef::Text;
 use crate::page::{CHECKED, Row};
 use crate::store::{signed, unsigned};
 use crate::wit::{Page, Pushed};

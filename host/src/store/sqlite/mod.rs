@@ -19,6 +19,12 @@ use layout::Layout;
 
 const READ: Intent = Intent { write: false, durable: false, create: false };
 
+/// Spares each of SQLite's allocations a lock. For a process that is all evq's, at its start.
+pub fn skip_statistics() {
+    // SAFETY: no other thread exists yet, and this option takes one int.
+    unsafe { rusqlite::ffi::sqlite3_config(rusqlite::ffi::SQLITE_CONFIG_MEMSTATUS, 0) };
+}
+
 pub struct Sqlite {
     path: PathBuf,
     /// Opened at first use, and only once the file exists or is to be created.

@@ -1,6 +1,6 @@
 //! Reads events into pages, through an index where the hint allows.
 
-use rusqlite::types::ValueRef;
+use rusqlite::types::ValueRef::{self, Text};
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Result, ToSql, params};
 
 use super::layout::Layout;
@@ -184,15 +184,6 @@ impl Reading<'_> {
             types.push(name);
         }
         Ok(None)
-    }
-}
-
-/// Bytes to be bound as text, as they are.
-pub struct Text<'a>(pub &'a [u8]);
-
-impl ToSql for Text<'_> {
-    fn to_sql(&self) -> Result<rusqlite::types::ToSqlOutput<'_>> {
-        Ok(rusqlite::types::ToSqlOutput::Borrowed(ValueRef::Text(self.0)))
     }
 }
 

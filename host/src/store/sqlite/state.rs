@@ -1,8 +1,9 @@
 //! The small tables: cursors, marks, leases and records.
 
+use rusqlite::types::ValueRef::Text;
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row, params};
 
-use super::read::{Text, bytes, integer};
+use super::read::{bytes, integer};
 use crate::store::{LEASE_COLUMNS, signed, state_name, state_named, unsigned, wall_clock_ms};
 use crate::wit::{Change, Cursor, Entry, Lease, Mark};
 

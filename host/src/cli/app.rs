@@ -1,0 +1,49 @@
+//! A queue with the process around it: what each command runs on.
+
+use std::time::Duration;
+
+use super::console::Console;
+use super::source::{Globals, Spelling};
+use crate::Queue;
+use crate::api::Command;
+use crate::driver::Surroundings;
+use crate::error::Result;
+use crate::store::Location;
+use crate::wit::{Output, Report, Shortfall, Value};
+
+pub struct App {
+    queue: Queue,
+    pub console: Console,
+    pub location: Location,
+    /// Whether no flag, variable or other tool named the store.
+    pub by_default: bool,
+}
+
+impl App {
+    pub fn new(globals: &Globals) -> Result<Self> {
+        Self::open(globals, Spelling::Own, None)
+    }
+
+    pub fn open(globals: &Globals, spelling: Spelling, poll_ms: Option<u64>) -> Result<Self> {
+        let (location, by_default) = globals.location(spelling)?;
+        let options = poll_ms.map(Duration::from_millis).into_iter().fold(globals.options()?, crate::Options::poll);
+        Ok(App { queue: Queue::on(location.backend(), options)?, console: Console::default(), location, by_default })
+    }
+
+    /// Runs a command, with the component's JSON going to stdout.
+    pub fn print(&mut self, command: impl Command) -> Result<()> {
+        self.queue.start(Output::Json, command)?.next_value(&mut self.console).map(drop)
+    }
+
+    /// Runs a command, with the text that `render` makes of each value going to stdout.
+    pub fn show(&mut self, command: impl Command, mut render: impl FnMut(Value) -> String) -> Result<()> {
+        let mut run = self.queue.start(Output::Typed, command)?;
+        while let Some(value) = run.next_value(&mut self.console)? {
+            run.report(match self.console.write(render(value).as_bytes()) {
+                Report::CutShort(cut) => Report::CutShort(Shortfall { count: 0, ..cut }),
+                report => report,
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,195 @@
+//! Seeing into a queue, keeping it small, and taking things out of the binary.
+
+use std::ffi::OsString;
+use std::io::{IsTerminal, stdout};
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, CommandFactory};
+
+use crate::cli::app::App;
+use crate::cli::args::Cli;
+use crate::cli::flags::{duration, number};
+use crate::cli::input::progress_bar;
+use crate::cli::signals::{self, Signals};
+use crate::cli::source::{Globals, Spelling};
+use crate::cli::{console, status};
+use crate::engine::Context;
+use crate::error::{Error, Result};
+use crate::page::DEFAULT_PROJECT;
+use crate::store::{Location, copy};
+use crate::wit::upkeep::{ConsumerName, FeedName, PruneRequest, Retention};
+use crate::wit::{Value, World};
+
+#[derive(Args)]
+#[command(after_help = "\
+Example:
+  evq status
+
+Lag is the distance in ids to the end of the log. A ! marks dead events and redelivered batches.")]
+pub struct Status {
+    /// Print one JSON line
+    #[arg(long)]
+    json: bool,
+}
+
+impl Status {
+    pub fn run(self, globals: &Globals) -> Result<()> {
+        let mut app = App::new(globals)?;
+        let command = |world: &World, cx: &mut Context, settings| world.evq_queue_upkeep().call_get_status(cx, settings);
+        if self.json {
+            return app.print(command);
+        }
+        let columns = rustix::termios::tcgetwinsize(stdout()).ok().map(|size| size.ws_col.into()).filter(|&count| count > 0);
+        let store = app.location.to_string();
+        app.show(command, |value| match value {
+            Value::Status(status) => status::render(&store, &status, columns),
+            _ => String::new(),
+        })
+    }
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true, group = ArgGroup::new("what").required(true), after_help = "\
+Example:
+  evq prune --older-than 30d --dry-run
+
+It deletes from the start of the log, for all projects, and stops before what a worker, feed or
+group has not finished.")]
+pub struct Prune {
+    /// Delete events older than this
+    #[arg(long, value_name = "DURATION", value_parser = duration, group = "what")]
+    older_than: Option<u64>,
+    /// Delete all but the newest so many
+    #[arg(long, value_name = "N", value_parser = number, group = "what")]
+    keep: Option<u64>,
+    /// Only say what would go
+    #[arg(long)]
+    dry_run: bool,
+    /// Also delete what someone has not finished
+    #[arg(long)]
+    force: bool,
+    /// Rewrite the store afterwards, to give its free space back
+    #[arg(long)]
+    vacuum: bool,
+}
+
+/// Someone who names a project does not expect to lose, or get, the events of the others.
+fn for_all_projects(globals: &Globals, command: &str) -> Result<()> {
+    match globals.project {
+        Some(_) => Err(Error::invalid(format!("{command} works on the whole log, not on one project"), "leave out -p")),
+        None => Ok(()),
+    }
+}
+
+impl Prune {
+    pub fn run(self, globals: &Globals) -> Result<()> {
+        for_all_projects(globals, "prune")?;
+        let keep = self.keep.map_or(Retention::WithinMs(self.older_than.unwrap_or(u64::MAX)), Retention::Last);
+        let request = PruneRequest { keep, dry_run: self.dry_run, force: self.force, vacuum: self.vacuum };
+        App::new(globals)?.print(|world, cx, settings| world.evq_queue_upkeep().call_prune(cx, settings, request))
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  evq forget --worker old-coder
+  evq forget -p shop --consumer me
+  evq forget --group reviewers")]
+pub struct Forget {
+    /// Drop this worker's cursor
+    #[arg(long)]
+    worker: Option<String>,
+    /// Drop this feed of the project; with -p alone, its unnamed feed goes
+    #[arg(long, value_name = "NAME")]
+    consumer: Option<String>,
+    /// Drop this group's positions and leases
+    #[arg(long)]
+    group: Option<String>,
+}
+
+impl Forget {
+    pub fn run(self, globals: &Globals) -> Result<()> {
+        let name = match (self.worker, self.group, globals.project.is_some() || self.consumer.is_some()) {
+            (Some(worker), None, false) => ConsumerName::Worker(worker),
+            (None, Some(group), false) => ConsumerName::Group(group),
+            (None, None, true) => {
+                let project = globals.project().unwrap_or_else(|| DEFAULT_PROJECT.into());
+                ConsumerName::Feed(FeedName { project, consumer: self.consumer })
+            }
+            _ => {
+                let remedy = "give --worker W, or --group G, or -p P with or without --consumer C";
+                return Err(Error::invalid("forget drops exactly one consumer", remedy));
+            }
+        };
+        App::new(globals)?.print(|world, cx, settings| world.evq_queue_upkeep().call_forget(cx, settings, &name))
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  evq copy --to backup.db\n  evq copy --to postgres://evq@db.example.com/evq")]
+pub struct Copy {
+    /// A new or empty store
+    #[arg(long, value_name = "PATH|URL")]
+    to: OsString,
+}
+
+impl Copy {
+    pub fn run(self, globals: &Globals) -> Result<()> {
+        for_all_projects(globals, "copy")?;
+        let (from, to) = (globals.location(Spelling::Own)?.0, Location::database(&self.to)?);
+        // Caught, so that an interrupted copy clears its partial file away.
+        let (_signals, bar) = (Signals::catch()?, progress_bar(0, "id {pos}/{len}"));
+        let patience = globals.lock_timeout().unwrap_or(Duration::from_secs(30));
+        let copied = copy::copy(&from, &to, patience, &mut |position, end| {
+            bar.set_length(end);
+            bar.set_position(position);
+            if signals::came() { Err(Error::storage("the copy was interrupted", "nothing was kept; run it again")) } else { Ok(()) }
+        })?;
+        drop(bar);
+        let to = serde_json::Value::from(to.to_string());
+        console::print(format!("{{\"copied\":{},\"through\":{},\"to\":{to}}}\n", copied.events, copied.end).as_bytes())
+    }
+}
+
+macro_rules! wit_files {
+    ($($name:literal),*) => {
+        concat!($(include_str!(concat!("../../../../wit/queue/", $name, ".wit")), "\n"),*)
+    };
+}
+
+#[derive(Args)]
+#[command(after_help = "Examples:\n  evq component > queue.wasm\n  evq component --wit > queue.wit")]
+pub struct Component {
+    /// Write its interface instead
+    #[arg(long)]
+    wit: bool,
+}
+
+impl Component {
+    pub fn run(self) -> Result<()> {
+        if self.wit {
+            let wit = wit_files!("world", "types", "store", "folder", "values", "tasks", "log", "ledger", "feeds", "claims", "upkeep");
+            return console::print(wit.as_bytes());
+        }
+        if stdout().is_terminal() {
+            return Err(Error::refused("the component is binary, and stdout is a terminal", "add `> queue.wasm`"));
+        }
+        console::print(crate::engine::WASM)
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  evq completions bash > ~/.local/share/bash-completion/completions/evq")]
+pub struct Completions {
+    /// For which shell
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub fn run(self) -> Result<()> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "evq", &mut script);
+        console::print(&script)
+    }
+}

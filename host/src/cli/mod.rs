@@ -1,0 +1,36 @@
+//! The command line.
+
+mod app;
+mod args;
+mod commands;
+mod console;
+mod flags;
+mod handlers;
+mod input;
+mod shelbi;
+mod signals;
+mod source;
+mod status;
+mod table;
+mod usage;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs the `evq` command. Not part of the library's interface.
+pub fn run() -> ExitCode {
+    signals::survive_file_size_limit();
+    crate::store::skip_sqlite_statistics();
+    let result = match args::Cli::try_parse() {
+        Ok(cli) => cli.run(),
+        Err(error) => return usage::report(&error),
+    };
+    result.map_or_else(
+        |error| {
+            console::tell(&error.to_string());
+            ExitCode::from(error.0.exit_code)
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

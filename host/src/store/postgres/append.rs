@@ -1,0 +1,99 @@
+//! Inserts events: a few by one call of a function, many by `COPY`.
+
+use std::borrow::Cow;
+use std::pin::pin;
+
+use tokio_postgres::binary_copy::BinaryCopyInWriter;
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, Error};
+
+use super::statement::{Statement, in_schema};
+use crate::page::{CHECKED, Row};
+use crate::store::{signed, unsigned};
+use crate::wit::{Page, Pushed};
+
+/// From this many events on, `COPY` is worth its extra round trips.
+const COPY_FROM: usize = 128;
+
+/// How to take the lock that orders the log.
+#[derive(Clone, Copy)]
+pub struct Locking {
+    pub durable: bool,
+    pub patience: &'static str,
+}
+
+impl Locking {
+    fn statement<'a>(self, sql: &str) -> Statement<'a> {
+        Statement::new(sql).with(self.durable, Type::BOOL).text(self.patience)
+    }
+}
+
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(bytes)
+}
+
+fn job(row: &Row) -> Option<i64> {
+    (row.job != 0).then_some(signed(row.job))
+}
+
+fn key<'a>(row: &Row<'a>) -> Option<Cow<'a, str>> {
+    (!row.key.is_empty()).then(|| text(row.key))
+}
+
+pub fn suits_copy(events: &Page) -> bool {
+    events.len() >= COPY_FROM && events.rows().all(|row| row.key.is_empty())
+}
+
+/// One statement, which outside a transaction commits itself.
+pub async fn by_call(client: &Client, schema: &str, events: &Page, locking: Locking) -> Result<Vec<Pushed>, Error> {
+    let column = |field: for<'a> fn(&Row<'a>) -> &'a [u8]| events.rows().map(|row| text(field(&row))).collect::<Vec<_>>();
+    let statement = locking
+        .statement("SELECT @append($1, $2, $3, $4, $5, $6, $7, $8)")
+        .with(column(|row| row.event_type), Type::TEXT_ARRAY)
+        .with(column(|row| row.worker), Type::TEXT_ARRAY)
+        .with(column(|row| row.project_name()), Type::TEXT_ARRAY)
+        .with(events.rows().map(|row| key(&row)).collect::<Vec<_>>(), Type::TEXT_ARRAY)
+        .with(column(|row| row.payload), Type::TEXT_ARRAY)
+        .with(events.rows().map(|row| job(&row)).collect::<Vec<_>>(), Type::INT8_ARRAY);
+    let ids: Vec<i64> = statement.rows(client, schema).await?[0].try_get(0)?;
+    Ok(ids.into_iter().map(|id| Pushed { id: id.unsigned_abs(), duplicate: id < 0 }).collect())
+}
+
+/// For events with no keys, in a transaction.
+pub async fn by_copy(client: &Client, schema: &str, events: &Page, locking: Locking) -> Result<Vec<Pushed>, Error> {
+    let now_ms = unsigned(locking.statement("SELECT @lock_log($1, $2)").rows(client, schema).await?[0].try_get(0)?);
+    let reserve = Statement::new("SELECT setval('@event_ids', nextval('@event_ids') + $1 - 1)").numbers([events.len() as u64]);
+    let last = unsigned(reserve.rows(client, schema).await?[0].try_get(0)?);
+    let ids = last + 1 - events.len() as u64..=last;
+    let (seconds, nanos) = (signed(now_ms / 1000), (now_ms % 1000) as u32 * 1_000_000);
+    import(client, schema, events.rows().zip(ids.clone()).map(|(row, id)| Row { id, seconds, nanos, ..row })).await?;
+    Ok(ids.map(|id| Pushed { id, duplicate: false }).collect())
+}
+
+/// Inserts rows as they are, in a transaction.
+pub async fn import(client: &Client, schema: &str, rows: impl Iterator<Item = Row<'_>>) -> Result<(), Error> {
+    use Type as T;
+    let sink = client.copy_in(&in_schema("COPY @events FROM STDIN (FORMAT binary)", schema)).await?;
+    let types = [T::INT8, T::INT8, T::INT8, T::INT2, T::TEXT, T::TEXT, T::TEXT, T::TEXT, T::TEXT, T::BYTEA];
+    let mut writer = pin!(BinaryCopyInWriter::new(sink, &types));
+    for row in rows {
+        let checked = row.flags & CHECKED != 0;
+        let payload = std::str::from_utf8(row.payload).ok().filter(|text| checked || !text.contains('\0'));
+        writer
+            .as_mut()
+            .write(&[
+                &signed(row.id),
+                &row.seconds,
+                &job(&row),
+                &checked.then_some((row.nanos / 1_000_000) as i16),
+                &text(row.event_type),
+                &text(row.worker),
+                &text(row.project_name()),
+                &key(&row),
+                &payload,
+                &payload.is_none().then_some(row.payload),
+            ])
+            .await?;
+    }
+    writer.finish().await.map(drop)
+}

@@ -1,0 +1,185 @@
+//! The connection's life, the schema's, and their transactions.
+
+use tokio_postgres::{Client, Error, SimpleQueryMessage};
+
+use super::Address;
+use super::connection::Connection;
+use super::statement::in_schema;
+use crate::store::{Stored, failed, too_new, wall_clock_ms};
+use crate::wake::{Bell, Wait};
+use crate::wit::{Intent, StoreError};
+
+/// The server queues waiters fairly, so a short wait there beats retries. A longer one is left to
+/// the component, which can still hear signals.
+pub const LOCK_PATIENCE: &str = "100ms";
+/// A client that freezes in a transaction holds up the others for no longer than this.
+const IDLE_IN_TRANSACTION: &str = "20s";
+const CLOCK: &str = "SELECT floor(date_part('epoch', clock_timestamp()) * 1000)::int8";
+
+pub struct Session {
+    pub address: Address,
+    connection: Option<Connection>,
+    /// Whether the schema is known to hold a store.
+    exists: bool,
+    pub transaction: Option<Transaction>,
+    pub note: Option<String>,
+    noted_missing: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transaction {
+    /// On a store that does not exist. The server knows nothing of it.
+    Empty,
+    Open,
+    /// Open, and it made the store.
+    Creating,
+}
+
+impl Session {
+    pub fn new(address: Address) -> Self {
+        Session { address, connection: None, exists: false, transaction: None, note: None, noted_missing: false }
+    }
+
+    /// The connection; outside a transaction, a new one if the last has ended.
+    pub fn connection(&mut self) -> Stored<&mut Connection> {
+        if self.transaction.is_none() {
+            self.connection.take_if(|connection| !connection.is_alive());
+        }
+        let connection = self.connection.take().map_or_else(|| Connection::open(&self.address), Ok)?;
+        Ok(self.connection.insert(connection))
+    }
+
+    /// Hands `work` the client and the schema's name.
+    pub fn run<T>(&mut self, work: impl AsyncFnOnce(&Client, &str) -> Result<T, Error>) -> Stored<T> {
+        let schema = self.address.schema().to_owned();
+        self.connection()?.run(async |client| work(client, &schema).await)
+    }
+
+    /// Runs statements with no parameters in one round trip, and answers the last value of the last row.
+    fn batch(&mut self, sql: &str) -> Stored<Option<i64>> {
+        let messages = self.run(async |client, schema| client.simple_query(&in_schema(sql, schema)).await)?;
+        Ok(messages.iter().rev().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.get(row.len().checked_sub(1)?)?.parse().ok(),
+            _ => None,
+        }))
+    }
+
+    /// Whether the store is there. If not, that is noted once.
+    pub fn exists(&mut self) -> Stored<bool> {
+        let exists = self.transaction.map_or_else(|| self.look(), |open| Ok(open != Transaction::Empty))?;
+        if !exists && !std::mem::replace(&mut self.noted_missing, true) {
+            self.note = Some(format!("there is no queue at {}", self.address));
+        }
+        Ok(exists)
+    }
+
+    /// Whether the store is there, with no note.
+    pub fn look(&mut self) -> Stored<bool> {
+        if self.exists {
+            return Ok(true);
+        }
+        let (address, schema) = (self.address.to_string(), self.address.schema().to_owned());
+        let kind = self.batch(&format!(
+            "SELECT max(1 + (relname = 'evq_log')::int) FROM pg_class \
+             WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = '{schema}')"
+        ))?;
+        match kind {
+            None => return Ok(false),
+            Some(1) => {
+                let message = format!("{address} is not a queue: its schema {schema} holds other tables");
+                return Err(failed(message, "name an empty or new schema with ?schema=NAME"));
+            }
+            Some(_) => {}
+        }
+        match self.batch("SELECT format FROM @evq_log")? {
+            Some(1) => self.exists = true,
+            format => return Err(too_new(address, format.unwrap_or(0))),
+        }
+        Ok(true)
+    }
+
+    pub fn begin(&mut self, intent: Intent) -> Stored<u64> {
+        if !intent.create && !self.exists()? {
+            self.transaction = Some(Transaction::Empty);
+            return Ok(wall_clock_ms());
+        }
+        let (schema, missing) = (self.address.schema().to_owned(), !self.look()?);
+        let sql = match intent.write {
+            false => format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {CLOCK}"),
+            true => format!(
+                "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{LOCK_PATIENCE}'; \
+                 SET LOCAL idle_in_transaction_session_timeout = '{IDLE_IN_TRANSACTION}'; {}; \
+                 SELECT pg_advisory_xact_lock(hashtext('evq state'), hashtext('{schema}')); {CLOCK}",
+                match intent.durable {
+                    true => {
+                        "SELECT set_config('synchronous_commit', 'on', true) \
+                         WHERE current_setting('synchronous_commit') = 'off'"
+                    }
+                    false => "SET LOCAL synchronous_commit = off",
+                }
+            ),
+        };
+        self.connection()?;
+        self.transaction = Some(Transaction::Open);
+        let now_ms = self.batch(&sql)?.unwrap_or(0);
+        // Whoever held the lock may have made the store meanwhile.
+        if missing && !self.look()? {
+            self.transaction = Some(Transaction::Creating);
+            // `IF NOT EXISTS` would need the right to create schemas even where this one is there.
+            if self.batch(&format!("SELECT 1 FROM pg_namespace WHERE nspname = '{schema}'"))?.is_none() {
+                self.batch(&format!("CREATE SCHEMA \"{schema}\""))?;
+            }
+            self.batch(&include_str!("../../../schema/postgres-1.sql").replace("{schema}", &schema))?;
+        }
+        Ok(now_ms as u64)
+    }
+
+    /// Runs `work`, which ends in a commit. If the connection is lost meanwhile, nobody can say
+    /// whether that happened.
+    pub fn commit_by<T>(&mut self, work: impl AsyncFnOnce(&Client, &str) -> Result<T, Error>) -> Stored<T> {
+        let schema = self.address.schema().to_owned();
+        let connection = self.connection()?;
+        let was_alive = connection.is_alive();
+        let result = connection.run(async |client| work(client, &schema).await).map_err(|error| match error {
+            StoreError::Disconnected(failure) if was_alive => StoreError::UnknownOutcome(failure),
+            error => error,
+        })?;
+        if self.transaction.take() == Some(Transaction::Creating) {
+            self.note = Some(format!("created the schema {schema} in {}", self.address));
+        }
+        Ok(result)
+    }
+
+    pub fn rollback(&mut self) {
+        if self.transaction.is_some_and(|open| open != Transaction::Empty) && self.batch("ROLLBACK").is_err() {
+            self.connection = None;
+        }
+        self.transaction = None;
+    }
+}
+
+impl Bell for Session {
+    fn listen(&mut self) -> Wait<'_> {
+        let sql = format!("LISTEN \"evq_{}\"", self.address.schema());
+        let Some(connection) = &mut self.connection else { return Wait::Not };
+        if !std::mem::replace(&mut connection.listening, true) {
+            // A pooler may refuse this. The poll remains.
+            let _ = connection.run(async |client| client.batch_execute(&sql).await);
+            return Wait::Not;
+        }
+        if !connection.is_alive() || connection.take_notified() {
+            return Wait::Not;
+        }
+        Wait::On { fd: Some(connection.fd()), within: None }
+    }
+
+    fn rang(&mut self, readable: bool) -> bool {
+        readable && self.connection.as_mut().is_none_or(|connection| !connection.is_alive() | connection.take_notified())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.connection.take().into_iter().for_each(Connection::close);
+    }
+}
