@@ -76,6 +76,11 @@ function sieve(given: api.Filter | api.Accept = {}, stored = false): { filter: w
   return { filter, judge };
 }
 
+function signalOf({ signal }: { signal?: unknown }): AbortSignal | undefined {
+  if (signal === undefined || "throwIfAborted" in object("signal", signal)) return signal as AbortSignal | undefined;
+  throw invalid("signal", signal, "give an AbortSignal");
+}
+
 function start(what: string, value: unknown): wit.Start {
   if (value === "beginning" || value === "now") return { tag: value };
   if (typeof value === "string") throw invalid(what, value, 'give "beginning", "now" or an id');
@@ -89,7 +94,7 @@ export function push(events: Iterable<api.NewEvent>): Command {
 }
 
 export function load(read: Command["read"], options: api.Abortable): Command {
-  const { signal } = only("the options", options, ["signal"]);
+  const signal = signalOf(only("the options", options, ["signal"]));
   return { start: ({ log }, settings) => log.load(settings, {}, false), read, signal };
 }
 
@@ -103,7 +108,7 @@ export function list(options: api.ListOptions): Command {
     last: optional(u64, "tail", options.tail),
     waitMs: millis("waitMs", options.waitMs ?? 0),
   };
-  return { start: ({ log }, settings) => log.list(settings, request), judge, signal: options.signal };
+  return { start: ({ log }, settings) => log.list(settings, request), judge, signal: signalOf(options) };
 }
 
 export function watch(worker: string, options: api.WatchOptions): Command {
@@ -118,7 +123,7 @@ export function watch(worker: string, options: api.WatchOptions): Command {
       idleTimeoutMs: optional(millis, "idleTimeoutMs", options.idleTimeoutMs),
     },
   };
-  return { start: ({ log }, settings) => log.watch(settings, request), judge, signal: options.signal };
+  return { start: ({ log }, settings) => log.watch(settings, request), judge, signal: signalOf(options) };
 }
 
 export function cursor(worker: string): Command {
@@ -158,7 +163,7 @@ export function claimNext(worker: string, options: api.NextOptions): Command {
     },
   };
   const waitMs = millis("waitMs", options.waitMs ?? 0);
-  return { start: ({ claims }, settings) => claims.claimNext(settings, seeker, waitMs), judge, signal: options.signal };
+  return { start: ({ claims }, settings) => claims.claimNext(settings, seeker, waitMs), judge, signal: signalOf(options) };
 }
 
 function attempt(ticket: api.Ticket): [wit.Target, bigint] {
@@ -202,7 +207,7 @@ function feedOf(options: api.FeedOptions): { feed: wit.Feed; delivery: wit.Deliv
 export function take(options: api.TakeOptions): Command {
   const { feed, delivery, judge } = feedOf(only("the options", options, [...FEED_KEYS, "waitMs"]));
   const waitMs = millis("waitMs", options.waitMs ?? 0);
-  return { start: ({ feeds }, settings) => feeds.take(settings, feed, delivery, waitMs), judge, signal: options.signal };
+  return { start: ({ feeds }, settings) => feeds.take(settings, feed, delivery, waitMs), judge, signal: signalOf(options) };
 }
 
 export function follow(options: api.FollowOptions): Command {
@@ -210,7 +215,7 @@ export function follow(options: api.FollowOptions): Command {
   const visibilityTimeoutMs = optional(millis, "visibilityTimeoutMs", options.visibilityTimeoutMs);
   // Heartbeats show that a follower in another process lives; this one shares the caller's fate.
   const request = { feed, delivery, visibilityTimeoutMs, heartbeatMs: 0n };
-  return { start: ({ feeds }, settings) => feeds.follow(settings, request), judge, signal: options.signal };
+  return { start: ({ feeds }, settings) => feeds.follow(settings, request), judge, signal: signalOf(options) };
 }
 
 export function ack(deliveryId: string): Command {

@@ -1,38 +1,60 @@
 // Builds a page from rows that SQLite has joined into one blob.
 //
 // better-sqlite3 spends far longer on making a row's values than SQLite on finding them. So a row
-// comes as text: eight numbers, each followed by a space, and then its four strings as they are.
+// comes as text, with a NUL after each field. A row that cannot take that form comes as an empty
+// field and its id, and is fetched by itself.
 
 import { CHECKED, FLAGS, HEADER_BYTES, ID, JOB, LENGTHS, NANOS, NO_WORKER, SECONDS } from "../page.js";
 import type { Page } from "../wit.js";
+import { type Connection, unsigned } from "./connection.js";
 import type { Layout } from "./layout.js";
 
-/** A longer payload is left out of the blob, whose size is then bounded by its number of rows. */
+/** Keeping longer payloads out of the blob bounds its size by its number of rows. */
 const INLINE_BYTES = 2048;
+/** Offsets in a header of the lengths of type, worker, project and payload. */
+const FIELDS = [LENGTHS, LENGTHS + 4, LENGTHS + 8, LENGTHS + 16];
+const [MINUS, ZERO] = [0x2d, 0x30];
 
-const [SPACE, MINUS, ZERO] = [0x20, 0x2d, 0x30];
-
-/** The SQL for a row. `%d` makes 0 of whatever is no number, and -1 stands for null. */
-export function rowText(layout: Layout): string {
-  const [job, millis, project] = layout === "evq" ? ["job_id", "millis", "project"] : ["0", "NULL", "''"];
-  return `concat(
-    format('%d %d %d %d %d %d %d %d ', id, timestamp, ${job}, ifnull(${millis}, -1), octet_length(type),
-      ifnull(octet_length(worker_id), -1), octet_length(${project}), ifnull(octet_length(payload), 4)),
-    type, worker_id, ${project}, iif(octet_length(payload) > ${INLINE_BYTES}, '', ifnull(payload, 'null')))`;
+function columns(layout: Layout): { job: string; millis: string; project: string } {
+  return layout === "evq" ? { job: "job_id", millis: "millis", project: "project" } : { job: "NULL", millis: "NULL", project: "''" };
 }
 
+/** The SQL for a row. Checked text has no NUL, and `| 0` makes an integer of anything. */
+export function rowText(layout: Layout): string {
+  const { job, millis, project } = columns(layout);
+  const plain = `instr(CAST(type || worker_id || ${project} || payload AS BLOB), x'00') = 0`;
+  return `iif(octet_length(payload) <= ${INLINE_BYTES} AND (${millis} NOTNULL OR ${plain}),
+    concat_ws(x'00', id, ifnull(timestamp | 0, 0), ifnull(${job} | 0, ''), ifnull(${millis} | 0, -1),
+      type, worker_id, ${project}, payload, ''),
+    concat_ws(x'00', '', id, ''))`;
+}
+
+function loneRow(layout: Layout): string {
+  const { job, millis, project } = columns(layout);
+  return `SELECT ifnull(timestamp | 0, 0) AS seconds, ${unsigned(job)} AS job, ifnull(${millis} | 0, -1) AS millis,
+    CAST(type AS BLOB) AS type, CAST(worker_id AS BLOB) AS worker, CAST(${project} AS BLOB) AS project,
+    CAST(ifnull(payload, 'null') AS BLOB) AS payload FROM events WHERE id = ?`;
+}
+
+type LoneRow = Record<"seconds" | "job" | "millis", bigint> & Record<"type" | "worker" | "project" | "payload", Buffer | null>;
+
+const view = (bytes: Buffer) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+
 export class Packer {
-  readonly #headers: DataView;
-  readonly #text: Buffer[] = [];
   count = 0;
+  readonly #headers: DataView;
+  readonly #parts: Buffer[] = [];
   #bytes = 0;
-  #blob: Buffer = Buffer.alloc(0);
+  /** Strings move to the front of the blob, from `#at` to `#kept`. */
+  #blob: DataView = new DataView(new ArrayBuffer(0));
   #at = 0;
+  #kept = 0;
 
   constructor(
+    private readonly connection: Connection,
+    private readonly layout: Layout,
     private readonly maxEvents: number,
     private readonly maxBytes: number,
-    private readonly longPayload: (id: bigint) => Buffer,
   ) {
     this.#headers = new DataView(new ArrayBuffer(maxEvents * HEADER_BYTES));
   }
@@ -45,69 +67,102 @@ export class Packer {
     return this.#headers.getBigUint64((this.count - 1) * HEADER_BYTES + ID, true);
   }
 
-  /** Takes rows until the page is full. Their strings are moved to the front of the blob. */
+  /** Takes rows until the page is full. */
   add(blob: Buffer): void {
-    [this.#blob, this.#at] = [blob, 0];
-    const headers = this.#headers;
-    let [kept, handedOver] = [0, 0];
+    [this.#blob, this.#at, this.#kept] = [view(blob), 0, 0];
+    let partAt = 0;
     while (this.#at < blob.length && !this.isFull) {
       const header = this.count++ * HEADER_BYTES;
-      this.#wide(header + ID, true);
-      this.#wide(header + SECONDS, true);
-      this.#wide(header + JOB, false);
-      const millis = this.#number();
-      const type = this.#number();
-      const worker = this.#number();
-      const project = this.#number();
-      const payload = this.#number();
-      const checked = millis >= 0 && millis < 1000;
-      headers.setUint32(header + NANOS, checked ? millis * 1e6 : 0, true);
-      headers.setUint32(header + FLAGS, (checked ? CHECKED : 0) | (worker < 0 ? NO_WORKER : 0), true);
-      headers.setUint32(header + LENGTHS, type, true);
-      headers.setUint32(header + LENGTHS + 4, Math.max(worker, 0), true);
-      headers.setUint32(header + LENGTHS + 8, project, true);
-      headers.setUint32(header + LENGTHS + 16, payload, true);
-
-      const names = type + Math.max(worker, 0) + project;
-      const inline = payload > INLINE_BYTES ? names : names + payload;
-      blob.copyWithin(kept, this.#at, (this.#at += inline));
-      kept += inline;
-      this.#bytes += names + payload;
-      if (payload > INLINE_BYTES) this.#text.push(blob.subarray(handedOver, (handedOver = kept)), this.longPayload(this.lastId));
+      const lone = blob[this.#at] === 0;
+      if (lone) this.#at++;
+      this.#copyNumber(header + ID, false);
+      if (lone) {
+        this.#parts.push(blob.subarray(partAt, (partAt = this.#kept)));
+        this.#fetch(header);
+      } else {
+        this.#copyNumber(header + SECONDS, true);
+        this.#copyNumber(header + JOB, false);
+        this.#mark(header, this.#number(), 0);
+        for (const field of FIELDS) this.#setLength(header + field, this.#moveString());
+      }
     }
-    this.#text.push(blob.subarray(handedOver, kept));
+    this.#parts.push(blob.subarray(partAt, this.#kept));
   }
 
   /** The page, turned round if its rows came newest first. */
   page(reverse: boolean): Page {
     const headers = Buffer.from(this.#headers.buffer, 0, this.count * HEADER_BYTES);
-    const text = Buffer.concat(this.#text);
+    const text = Buffer.concat(this.#parts);
     if (!reverse) return { headers, text };
     const turned = { headers: Buffer.alloc(headers.length), text: Buffer.alloc(text.length) };
     for (let header = 0, at = 0; header < headers.length; header += HEADER_BYTES) {
-      const length = [0, 4, 8, 16].reduce((sum, field) => sum + headers.readUint32LE(header + LENGTHS + field), 0);
+      const length = FIELDS.reduce((sum, field) => sum + headers.readUint32LE(header + field), 0);
       headers.copy(turned.headers, headers.length - header - HEADER_BYTES, header, header + HEADER_BYTES);
       text.copy(turned.text, text.length - at - length, at, (at += length));
     }
     return turned;
   }
 
+  #fetch(header: number): void {
+    const row = this.connection.all(loneRow(this.layout), this.lastId)[0] as LoneRow;
+    this.#headers.setBigInt64(header + SECONDS, row.seconds, true);
+    this.#headers.setBigInt64(header + JOB, row.job, true);
+    this.#mark(header, Number(row.millis), row.worker ? 0 : NO_WORKER);
+    const strings = [row.type, row.worker, row.project, row.payload];
+    FIELDS.forEach((field, index) => this.#setLength(header + field, strings[index]?.length ?? 0));
+    this.#parts.push(...strings.filter((string) => string !== null));
+  }
+
+  /** Only evq sets the milliseconds, so they also mark a row as checked. */
+  #mark(header: number, millis: number, flags: number): void {
+    const checked = millis >= 0 && millis < 1000;
+    this.#headers.setUint32(header + NANOS, checked ? millis * 1e6 : 0, true);
+    this.#headers.setUint32(header + FLAGS, checked ? flags | CHECKED : flags, true);
+  }
+
+  #setLength(field: number, length: number): void {
+    this.#headers.setUint32(field, length, true);
+    this.#bytes += length;
+  }
+
+  /** Moves the next field to the front, and answers its length. */
+  #moveString(): number {
+    const blob = this.#blob;
+    const first = this.#at;
+    const shift = first - this.#kept;
+    let at = first;
+    for (const last = blob.byteLength - 4; at <= last; at += 4) {
+      const word = blob.getInt32(at, true);
+      // Nonzero exactly if one of the four bytes is NUL.
+      if ((word - 0x01010101) & ~word & 0x80808080) break;
+      blob.setInt32(at - shift, word, true);
+    }
+    for (let byte; (byte = blob.getUint8(at)) !== 0; at++) blob.setUint8(at - shift, byte);
+    this.#at = at + 1;
+    this.#kept = at - shift;
+    return at - first;
+  }
+
   #number(): number {
     const blob = this.#blob;
     let at = this.#at;
-    const negative = blob[at] === MINUS;
+    const negative = blob.getUint8(at) === MINUS;
     if (negative) at++;
     let value = 0;
-    for (let byte; (byte = blob[at++] ?? SPACE) !== SPACE; ) value = value * 10 + (byte - ZERO);
+    for (let byte; (byte = blob.getUint8(at++)) !== 0; ) value = value * 10 + (byte - ZERO);
     this.#at = at;
     return negative ? -value : value;
   }
 
-  /** Copies the next number into a 64-bit field, exactly. */
-  #wide(field: number, signed: boolean): void {
+  /** Copies the next field into 64 bits of the header, exactly. */
+  #copyNumber(field: number, signed: boolean): void {
     const first = this.#at;
     const value = this.#number();
-    if (value >= 0 && value <= 0xffff_ffff) this.#headers.setUint32(field, value, true);
-    else if (value > 0 || signed) this.#headers.setBigInt64(field, BigInt(this.#blob.toString("latin1", first, this.#at)), true);
+    if (value >= 0 && value <= 0xffff_ffff) {
+      this.#headers.setUint32(field, value, true);
+    } else if (value > 0 || signed) {
+      const digits = Buffer.from(this.#blob.buffer, this.#blob.byteOffset + first, this.#at - 1 - first);
+      this.#headers.setBigInt64(field, BigInt(digits.toString()), true);
+    }
   }
 }

@@ -66,8 +66,7 @@ export function events(connection: Connection, layout: Layout, query: Query, log
   // SQLite keeps the order of a subquery that has a limit.
   const sql = `SELECT CAST(group_concat(row, '') AS BLOB) FROM (SELECT ${rowText(layout)} AS row FROM events
     WHERE id > ? AND id <= ? AND ${condition.sql} ORDER BY id ${order} ${LIMIT})`;
-  const longPayload = (id: bigint) => connection.value("SELECT CAST(payload AS BLOB) FROM events WHERE id = ?", id) as Buffer;
-  const packer = new Packer(Math.min(maxEvents, Number(through - after)), maxBytes, longPayload);
+  const packer = new Packer(connection, layout, Math.min(maxEvents, Number(through - after)), maxBytes);
   for (let exhausted = false; !exhausted && !packer.isFull; ) {
     const [before, wanted] = [packer.count, Math.min(maxEvents - packer.count, CHUNK_ROWS)];
     const blob = connection.value(sql, after, through, ...condition.values, wanted) as Buffer | null;
