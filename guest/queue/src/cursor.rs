@@ -70,6 +70,14 @@ fn past_the_end(position: u64, end: u64) -> String {
     )
 }
 
+/// "Now" is the moment of the call, however long plugins take to load or a lock takes to win.
+pub(crate) async fn pinned(cx: &Context, start: Start) -> Flow<Start> {
+    match start {
+        Start::Now => Ok(Start::After(cx.read(&Query::bounds()).await?.end)),
+        start => Ok(start),
+    }
+}
+
 /// Where a consumer with no saved position begins.
 pub(crate) fn starting_position(txn: &Txn, start: Start) -> Flow<u64> {
     match start {
@@ -85,13 +93,7 @@ pub async fn watch(cx: &Context, request: WatchRequest) -> Flow<()> {
     let mut left = limits::stop_rule(&stop)?;
     cx.follow(stop.idle_timeout_ms);
     let criteria = Criteria::new(&filter)?;
-    // "Now" is the moment of the call, however long the plugins take to load.
-    let start = match start {
-        Start::Now if !filter.plugins.is_empty() => {
-            Start::After(cx.read(&Query::bounds()).await?.end)
-        }
-        start => start,
-    };
+    let start = pinned(cx, start).await?;
     let sieve = Sieve::load(cx, criteria, filter.skip_plugin_errors).await?;
     let mut watch = Watch::take_over(cx, worker, &sieve, start).await?;
     let mut idle_at_us = cx.after_maybe(stop.idle_timeout_ms);

@@ -94,9 +94,10 @@ impl Plan {
         let free_through =
             consumers.iter().map(|(_, finished)| *finished).min().unwrap_or(u64::MAX);
         let mut cut = Pruned { events: 0, through: after.max(bounds.pruned), held_by: Vec::new() };
-        for _ in 0..PAGES_AT_ONCE {
-            let scan = txn
-                .read(&Query { through: self.through, ..Query::after(cut.through, PAGE_EVENTS) })?;
+        let (mut position, mut pages) = (cut.through, 0);
+        while pages < PAGES_AT_ONCE && position < self.through.min(bounds.end) {
+            let scan =
+                txn.read(&Query { through: self.through, ..Query::after(position, PAGE_EVENTS) })?;
             for row in scan.events.rows() {
                 if time_ms(&row) > self.before_ms {
                     return Ok(cut);
@@ -112,9 +113,9 @@ impl Plan {
                 }
                 (cut.events, cut.through) = (cut.events + 1, row.id);
             }
-            if scan.events.is_empty() {
-                break;
-            }
+            // A scan may stop early with no events, which does not mean that none follow.
+            pages += usize::from(!scan.events.is_empty());
+            position = scan.reached;
         }
         Ok(cut)
     }

@@ -165,11 +165,14 @@ impl Context {
         self.ask(Step::Warn(message.into())).await;
     }
 
+    pub fn check_signals(&self) -> Flow<()> {
+        self.signals.borrow().first().map_or(Ok(()), |name| Err(Halt::Signal(name.clone())))
+    }
+
     /// Fails if the task has been told to stop or is past its deadline.
     pub fn check(&self) -> Flow<()> {
-        if let Some(name) = self.signals.borrow().first() {
-            Err(Halt::Signal(name.clone()))
-        } else if self.reader_left.get() {
+        self.check_signals()?;
+        if self.reader_left.get() {
             Err(Halt::ReaderLeft)
         } else if self.now_us() >= self.deadline_us.get() {
             Err(Halt::Deadline)

@@ -6,7 +6,7 @@ use super::group::{Position, group_name};
 use super::lease::{self, NEVER_MS, Policy};
 use super::listing::write_lease;
 use super::{Group, Unfinished};
-use crate::cursor::starting_position;
+use crate::cursor::{pinned, starting_position};
 use crate::error::{Flow, Halt, quoted, refused};
 use crate::filter::{Candidates, Criteria, Sieve, mended_warning};
 use crate::limits::{self, PAGE_EVENTS};
@@ -15,7 +15,7 @@ use crate::reader::gap_message;
 use crate::store::Txn;
 use crate::task::{Access, Context};
 use crate::wit::claims::Seeker;
-use crate::wit::{Change, Claim, ClaimOutcome, ClaimState, Lease, Page, Query, Start, Value};
+use crate::wit::{Change, Claim, ClaimOutcome, ClaimState, Lease, Page, Query, Scan, Start, Value};
 
 /// Among more due leases than this, the longest due come before the oldest events.
 const DUE_AT_ONCE: usize = 256;
@@ -83,9 +83,8 @@ impl<'a> Hunter<'a> {
         limits::name("worker", worker.as_bytes())?;
         let (group, policy) = (group_name(group)?, Policy::new(terms, default_lease_ms)?);
         let criteria = Criteria::new(&filter)?;
-        // "Now" is the moment of the call, however long the plugins take to load.
-        if matches!(start, Some(Start::Now)) && !filter.plugins.is_empty() {
-            start = Some(Start::After(cx.read(&Query::bounds()).await?.end));
+        if let Some(given) = start {
+            start = Some(pinned(cx, given).await?);
         }
         let sieve = Sieve::load(cx, criteria, filter.skip_plugin_errors).await?;
         Ok(Hunter {
@@ -230,19 +229,22 @@ impl Search<'_, '_> {
     fn retry_oldest(&mut self, mut due: Vec<Lease>) -> Flow<Option<Progress>> {
         due.sort_unstable_by_key(|lease| lease.event);
         for lease in due {
-            let event = self
+            let Scan { events: event, end, .. } = self
                 .txn
-                .read(&Query { through: lease.event, ..Query::after(lease.event - 1, 1) })?
-                .events;
+                .read(&Query { through: lease.event, ..Query::after(lease.event - 1, 1) })?;
             let overtaken = lease.state == ClaimState::Free
                 && self
                     .group
                     .claim_on(self.txn, lease.event)?
                     .is_some_and(|claim| lease::is_plain(&claim));
-            // Another program deleted the event, or claimed it while it was free.
-            if event.is_empty() || overtaken {
+            // Another program claimed the event while it was free.
+            if overtaken {
                 self.txn.change(Change::DeleteLease((lease.group, lease.event)));
                 continue;
+            }
+            // Another program deleted it, or its id was skipped. A mark alone would be a plain claim.
+            if event.is_empty() && lease.event <= end {
+                self.group.erase(self.txn, lease.event);
             }
             let candidate = self.hunter.sieve.candidates(event);
             match self.hunter.verdict(lease.event) {

@@ -186,10 +186,14 @@ impl Pool<'_> {
         match renewed {
             Err(halt @ (Halt::Signal(_) | Halt::ReaderLeft | Halt::Deadline)) => return Err(halt),
             Err(halt) if halt.is(ErrorKind::Conflict) => {
-                run.renew_at_us = NEVER_US;
+                // If the look is cut short, the next renewal leads here again.
+                run.renew_at_us = renew_at_us;
                 // A handler may finish or fail its event by itself, with the token it was given.
                 let (event, token) = (run.event, run.token);
-                if !super::commands::still_holds(cx, &self.hunter.group, event, token).await? {
+                let holds =
+                    super::commands::still_holds(cx, &self.hunter.group, event, token).await?;
+                run.renew_at_us = NEVER_US;
+                if !holds {
                     if run.stopped.is_none() {
                         run.stop(cx, Reason::LostLease).await;
                     }

@@ -19,8 +19,26 @@ pub enum Offer {
     /// The batch in flight is not due again.
     InFlight,
     Nothing,
-    /// Events were lost before they were acked; says which.
-    Lost(String),
+    Lost(Loss),
+}
+
+/// Events that were deleted before they were acked.
+#[derive(Clone, Copy)]
+pub struct Loss {
+    from: u64,
+    pruned: u64,
+}
+
+impl Loss {
+    pub fn message(self) -> String {
+        let Loss { from, pruned } = self;
+        match from < pruned {
+            true => gap_message(from, pruned),
+            false => format!(
+                "events of the batch after {from} were deleted; the rest come as a new batch"
+            ),
+        }
+    }
 }
 
 pub fn batch_limit(max_batch: Option<u64>) -> Flow<u64> {
@@ -53,7 +71,7 @@ impl Session<'_> {
         let (events, through, more) = gather(&mut reader, most).await?;
         let (pruned, end) = (reader.pruned, reader.end);
         if from < pruned {
-            return self.resynchronize(from, pruned).await;
+            return self.offer_loss(from, pruned).await;
         }
         let unmoved = |state: &FeedState| state.cursor == from && state.in_flight().is_none();
         if from > end {
@@ -82,7 +100,7 @@ impl Session<'_> {
         let ids = batch.ids();
         let (events, pruned) = fetch(self.cx, &ids).await?;
         if events.len() < ids.len() {
-            return self.resynchronize(batch.from, pruned).await;
+            return self.offer_loss(batch.from, pruned).await;
         }
         let more = self.reader(batch.through).has_more().await?;
         let mut batch = batch.clone();
@@ -97,22 +115,22 @@ impl Session<'_> {
         Ok(counted.await?.then(|| self.delivery(&batch, events, more)))
     }
 
-    /// Moves the cursor past what is no longer kept, and gives up the batch in flight.
-    async fn resynchronize(&self, from: u64, pruned: u64) -> Flow<Option<Offer>> {
+    /// The loss at `from`, unless the cursor has left it since: then those events were consumed.
+    async fn offer_loss(&self, from: u64, pruned: u64) -> Flow<Option<Offer>> {
+        let state = self.cx.transact(Access::Read, |txn| self.load(txn)).await?;
+        Ok((state.cursor == from).then_some(Offer::Lost(Loss { from, pruned })))
+    }
+
+    /// Moves the cursor past what is no longer kept, and gives up the batch in flight. Call it once
+    /// the loss has been told, so that a crash repeats the news and never drops it.
+    pub async fn resynchronize(&self, Loss { from, pruned }: Loss) -> Flow<()> {
         let moved = self.update(Access::Update, |state, _| {
             let ours = state.cursor == from;
             state.advance(pruned);
             state.batch = None;
             ours
         });
-        Ok(moved.await?.then(|| {
-            Offer::Lost(match from < pruned {
-                true => gap_message(from, pruned),
-                false => format!(
-                    "events of the batch after {from} were deleted; the rest come as a new batch"
-                ),
-            })
-        }))
+        moved.await.map(drop)
     }
 
     fn delivery(&self, batch: &StoredBatch, events: Page, more: bool) -> Offer {
@@ -181,7 +199,10 @@ pub async fn take(cx: &Context, feed: Feed, delivery: Delivery, timeout_ms: u64)
     let batch = loop {
         match session.offer(most, None).await? {
             Offer::Batch(batch) => break batch,
-            Offer::Lost(what) => cx.warn(what).await,
+            Offer::Lost(loss) => {
+                cx.warn(loss.message()).await;
+                session.resynchronize(loss).await?;
+            }
             _ if cx.now_us() >= deadline_us => break session.unstored(0, 0, Page::empty(), false),
             _ => cx.await_commit(deadline_us).await?,
         }

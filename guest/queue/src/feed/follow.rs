@@ -75,8 +75,9 @@ async fn deliver(
                 send_batch(cx, batch, &request.delivery.ack_command).await?;
                 printed = Some((range, cx.after_ms(pace.visibility_ms)));
             }
-            Offer::Lost(what) => {
-                notify(cx, name, NoticeKind::Resynchronized, "pruned", what).await?;
+            Offer::Lost(loss) => {
+                notify(cx, name, NoticeKind::Resynchronized, "pruned", loss.message()).await?;
+                session.resynchronize(loss).await?;
                 beat_at_us = cx.after_maybe(pace.heartbeat_ms);
                 continue;
             }

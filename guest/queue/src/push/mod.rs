@@ -57,6 +57,10 @@ pub async fn load(cx: &Context, defaults: NewEvent, atomic: bool) -> Flow<()> {
 async fn read_piece(cx: &Context, loader: &mut Loader, page: &mut Page) -> (bool, Flow<()>) {
     page.headers.clear();
     page.text.clear();
+    // A signal is reported once, perhaps beside other news, and the host may wait long for input.
+    if let Err(halt) = cx.check_signals() {
+        return (false, Err(halt));
+    }
     cx.ask(Step::ReadInput).await;
     match cx.reply(|report| matches!(report, Report::Input(_) | Report::InputEnded(_))) {
         Some(Report::Input(bytes)) => (false, loader.feed(bytes, page)),
