@@ -4,22 +4,32 @@
 import { once } from "node:events";
 import { open } from "evq";
 
-const FLUSH_AT = 1 << 16;
+const FLUSH_AT = 1 << 15;
+const quote = JSON.stringify;
 
-/** Quotes a name. Neighbouring events mostly have the same one. */
-function quoter() {
-  let last, quoted = "null";
-  return (name) => (name === last ? quoted : (quoted = JSON.stringify((last = name) ?? null)));
+/** Writes text once for as long as its value stays the same, as it mostly does from event to event. */
+function remembering(write) {
+  let last = Symbol();
+  let text;
+  return (value) => (value === last ? text : (text = write((last = value))));
 }
 
-const [type, worker, project] = [quoter(), quoter(), quoter()];
+// Joining makes one flat string, where a template would leave pieces to be gathered for every line.
+const timestamp = remembering((seconds) => [',"timestamp":', seconds].join(""));
+const type = remembering((name) => [',"type":', quote(name)].join(""));
+const worker = remembering((name) => [',"worker_id":', quote(name ?? null), ',"payload":'].join(""));
+
 const queue = await open(process.argv[2]);
 let lines = "";
-for await (const event of queue.list()) {
-  lines += `{"id":${event.id},"timestamp":${Math.floor(event.time.getTime() / 1000)},"type":${type(event.type)}`;
-  lines += `,"worker_id":${worker(event.worker)},"payload":${event.payloadJson}`;
-  if (event.project !== "default") lines += `,"project":${project(event.project)}`;
+
+function add(event) {
+  lines += `{"id":${event.id}${timestamp(Math.floor(event.timeMs / 1000))}${type(event.type)}${worker(event.worker)}${event.payloadJson}`;
+  if (event.project !== "default") lines += `,"project":${quote(event.project)}`;
   lines += event.job ? `,"job_id":${event.job}}\n` : "}\n";
+}
+
+for await (const event of queue.list()) {
+  add(event);
   if (lines.length >= FLUSH_AT) {
     if (!process.stdout.write(lines)) await once(process.stdout, "drain");
     lines = "";

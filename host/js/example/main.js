@@ -43,8 +43,12 @@ async function work(queue, worker) {
 }
 
 async function followFeed(queue) {
-  for await (const { deliveryId, attempt, events } of queue.follow({ maxBatch: 5, visibilityTimeoutMs: VISIBILITY_MS })) {
-    const badge = attempt === 1 ? element("span", "badge", "delivered") : element("span", "badge again", `back again, attempt ${attempt}`);
+  for await (const { deliveryId, attempt, events } of queue.follow({
+    maxBatch: 5,
+    visibilityTimeoutMs: VISIBILITY_MS,
+  })) {
+    const badge =
+      attempt === 1 ? element("span", "badge", "delivered") : element("span", "badge again", `attempt ${attempt}`);
     const head = element("div", "head", element("b", "", events.map(({ id }) => `#${id}`).join(" ")), badge);
     const item = show($("#deliveries"), element("li", "flying", head, element("code", "", deliveryId)));
     item.style.setProperty("--visibility", `${VISIBILITY_MS}ms`);
@@ -53,7 +57,7 @@ async function followFeed(queue) {
       $("#ack").disabled = true;
       queue.ack(deliveryId).then(() => {
         item.className = "";
-        badge.replaceWith(element("span", "badge acked", "acked"));
+        head.append(element("span", "badge acked", "acked"));
       }, report);
     };
   }

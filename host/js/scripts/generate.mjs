@@ -30,4 +30,7 @@ const cores = Object.keys(files)
 write("src/generated/cores.ts", `export const cores = {\n${cores.join("")}};\n`);
 
 const schema = (format) => JSON.stringify(readFileSync(at(`../schema/sqlite-${format}.sql`), "utf8"));
-write("src/generated/schema.ts", [0, 1].map((format) => `export const FORMAT_${format}: string = ${schema(format)};\n`).join(""));
+write(
+  "src/generated/schema.ts",
+  [0, 1].map((format) => `export const FORMAT_${format}: string = ${schema(format)};\n`).join(""),
+);

@@ -11,7 +11,11 @@ export * from "./public.js";
 async function download(url: URL): Promise<ArrayBuffer> {
   const response = await fetch(url);
   if (response.ok) return response.arrayBuffer();
-  throw new EvqError("storage", `cannot load ${url.href}: status ${response.status}`, "serve the package's .wasm files too");
+  throw new EvqError(
+    "storage",
+    `cannot load ${url.href}: status ${response.status}`,
+    "serve the package's .wasm files too",
+  );
 }
 
 /** Opens a new, empty queue that lives in this page. */

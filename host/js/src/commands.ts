@@ -7,17 +7,23 @@ import type * as api from "./options.js";
 import { callable, invalid, millis, object, only, optional, text, texts, u32, u64 } from "./scalars.js";
 import type * as wit from "./wit.js";
 
-/** With `id` and `time`, so that a copy of a stored event can be pushed. */
-const EVENT_KEYS = ["type", "worker", "payload", "payloadJson", "project", "job", "key", "id", "time"] as const;
+/** With `id` and `timeMs`, so that a copy of a stored event can be pushed. */
+const EVENT_KEYS = ["type", "worker", "payload", "payloadJson", "project", "job", "key", "id", "timeMs"] as const;
 const FILTER_KEYS = ["type", "omitWorker", "onlyWorker", "job", "project", "accept", "name"] as const;
 const FEED_KEYS = ["consumer", "filter", "force", "maxBatch", "signal"] as const;
 
 const encoder = new TextEncoder();
 
 export function settings(options: api.Options): wit.Settings {
-  const { lockTimeoutMs, pollMs, onWarning } = only("the options", options, ["durability", "lockTimeoutMs", "pollMs", "onWarning"]);
+  const { lockTimeoutMs, pollMs, onWarning } = only("the options", options, [
+    "durability",
+    "lockTimeoutMs",
+    "pollMs",
+    "onWarning",
+  ]);
   const durability: unknown = options.durability ?? "full";
-  if (durability !== "full" && durability !== "normal") throw invalid("durability", durability, 'give "full" or "normal"');
+  if (durability !== "full" && durability !== "normal")
+    throw invalid("durability", durability, 'give "full" or "normal"');
   optional(callable, "onWarning", onWarning);
   return {
     source: "store",
@@ -30,7 +36,8 @@ export function settings(options: api.Options): wit.Settings {
 
 function payloadText({ payload, payloadJson }: Partial<api.NewEvent>): string | undefined {
   if (payload === undefined) return optional(text, "payloadJson", payloadJson);
-  if (payloadJson !== undefined) throw new EvqError("invalid", "the event has both payload and payloadJson", "give one of them");
+  if (payloadJson !== undefined)
+    throw new EvqError("invalid", "the event has both payload and payloadJson", "give one of them");
   const remedy = "give plain data, or JSON text as payloadJson";
   let json: unknown;
   try {
@@ -43,7 +50,7 @@ function payloadText({ payload, payloadJson }: Partial<api.NewEvent>): string | 
 }
 
 function newEvent(event: Partial<api.NewEvent>): wit.NewEvent {
-  only<Partial<api.NewEvent> & { id?: unknown; time?: unknown }>("the event", event, EVENT_KEYS);
+  only<Partial<api.NewEvent> & { id?: unknown; timeMs?: unknown }>("the event", event, EVENT_KEYS);
   const json = payloadText(event);
   return {
     eventType: optional(text, "the type", event.type),
@@ -163,14 +170,21 @@ export function claimNext(worker: string, options: api.NextOptions): Command {
     },
   };
   const waitMs = millis("waitMs", options.waitMs ?? 0);
-  return { start: ({ claims }, settings) => claims.claimNext(settings, seeker, waitMs), judge, signal: signalOf(options) };
+  return {
+    start: ({ claims }, settings) => claims.claimNext(settings, seeker, waitMs),
+    judge,
+    signal: signalOf(options),
+  };
 }
 
 function attempt(ticket: api.Ticket): [wit.Target, bigint] {
   object("the ticket", ticket);
   const event: unknown = ticket.event;
   const id = typeof event === "object" && event !== null && "id" in event ? event.id : event;
-  return [{ group: optional(text, "the group", ticket.group), event: u64("the event", id) }, u64("the token", ticket.token)];
+  return [
+    { group: optional(text, "the group", ticket.group), event: u64("the event", id) },
+    u64("the token", ticket.token),
+  ];
 }
 
 export function renew(ticket: api.Ticket, leaseMs: number | undefined): Command {
@@ -207,7 +221,11 @@ function feedOf(options: api.FeedOptions): { feed: wit.Feed; delivery: wit.Deliv
 export function take(options: api.TakeOptions): Command {
   const { feed, delivery, judge } = feedOf(only("the options", options, [...FEED_KEYS, "waitMs"]));
   const waitMs = millis("waitMs", options.waitMs ?? 0);
-  return { start: ({ feeds }, settings) => feeds.take(settings, feed, delivery, waitMs), judge, signal: signalOf(options) };
+  return {
+    start: ({ feeds }, settings) => feeds.take(settings, feed, delivery, waitMs),
+    judge,
+    signal: signalOf(options),
+  };
 }
 
 export function follow(options: api.FollowOptions): Command {

@@ -1,4 +1,4 @@
-import { NO_WORKER, type Row, unpack } from "./page.js";
+import { NO_WORKER, type Row, Rows, unpack } from "./page.js";
 import type { Page } from "./wit.js";
 
 /** An event in the log. */
@@ -7,6 +7,8 @@ export interface Event {
   readonly id: number;
   /** When it was stored. */
   readonly time: Date;
+  /** The same in Unix milliseconds. */
+  readonly timeMs: number;
   /** Such as `task.created`. */
   readonly type: string;
   /** Who pushed it. Only other tools' events can lack a worker. */
@@ -23,7 +25,7 @@ export interface Event {
 
 class StoredEvent implements Event {
   readonly id;
-  readonly time;
+  readonly timeMs;
   readonly type;
   readonly worker;
   readonly payloadJson;
@@ -33,12 +35,16 @@ class StoredEvent implements Event {
 
   constructor(row: Row) {
     this.id = row.id;
-    this.time = new Date(row.timeMs);
+    this.timeMs = row.timeMs;
     this.type = row.type;
     this.worker = row.flags & NO_WORKER ? undefined : row.worker;
     this.payloadJson = row.payload;
     this.project = row.project;
     this.job = row.job || undefined;
+  }
+
+  get time(): Date {
+    return new Date(this.timeMs);
   }
 
   get payload(): unknown {
@@ -49,4 +55,13 @@ class StoredEvent implements Event {
 /** @internal */
 export function eventsOf(page: Page): Event[] {
   return unpack(page).map((row) => new StoredEvent(row));
+}
+
+/** @internal Makes each event when it is asked for, so that the collector never has a page of them to move. */
+export function eachEventOf(page: Page): () => Event | undefined {
+  const rows = new Rows(page);
+  return () => {
+    const row = rows.next();
+    return row && new StoredEvent(row);
+  };
 }

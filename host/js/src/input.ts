@@ -34,7 +34,8 @@ export class Input {
 
 async function* pieces(source: Iterable<unknown> | AsyncIterable<unknown>): AsyncGenerator<Uint8Array> {
   for await (const chunk of source) {
-    if (!(chunk instanceof Uint8Array)) throw invalid("a chunk of input", chunk, "give a stream or an array of Uint8Arrays");
+    if (!(chunk instanceof Uint8Array))
+      throw invalid("a chunk of input", chunk, "give a stream or an array of Uint8Arrays");
     for (let at = 0; at < chunk.length; at += PIECE_BYTES) yield chunk.subarray(at, at + PIECE_BYTES);
   }
 }

@@ -74,7 +74,7 @@ export class MemoryStore implements Store {
     let low = clamp(after, this.#dropped, this.#end);
     let high = clamp(through, 0, this.#end);
     const found: Page[] = [];
-    for (let bytes = 0; low < high && found.length < maxEvents && bytes < maxBytes; ) {
+    for (let bytes = 0; low < high && found.length < maxEvents && bytes < maxBytes;) {
       const event = this.#log[(backward ? --high : low++) - this.#dropped] as Page;
       found.push(event);
       bytes += event.text.length;
@@ -130,7 +130,10 @@ export class MemoryStore implements Store {
       case "delete-mark":
         return this.#marks.delete(val);
       case "put-lease":
-        return this.#groups.set(val.group, (this.#groups.get(val.group) ?? new Map<bigint, Lease>()).set(val.event, val));
+        return this.#groups.set(
+          val.group,
+          (this.#groups.get(val.group) ?? new Map<bigint, Lease>()).set(val.event, val),
+        );
       case "delete-lease":
         return this.#groups.get(val[0])?.delete(val[1]);
       case "delete-leases":

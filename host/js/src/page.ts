@@ -29,43 +29,91 @@ function view(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
-/** Reads the strings of a page in turn. Decoding the text once and slicing it is the quick way. */
-function strings(bytes: Uint8Array): (byteLength: number) => string {
-  const text = decoder.decode(bytes);
-  let unit = 0;
-  if (text.length === bytes.length) return (length) => text.slice(unit, (unit += length));
-  let byte = 0;
-  return (length) => {
-    const first = unit;
-    for (const end = byte + length; byte < end; byte++) {
-      const value = bytes[byte] ?? 0;
-      if ((value & 0xc0) !== 0x80) unit += value >= 0xf0 ? 2 : 1;
+/**
+ * Text is decoded a stretch at a time and then sliced, which is quicker than decoding each string.
+ * V8 would map fresh memory for a much longer stretch, and each slice keeps its stretch alive.
+ */
+const STRETCH_BYTES = 32 << 10;
+
+/** Reads a page's events in turn. */
+export class Rows {
+  readonly #headers: DataView;
+  #header = 0;
+  /** The page's text after the current stretch. */
+  #rest: Uint8Array;
+  /** The first header beyond the stretch. */
+  #stretchEnd = 0;
+  #text = "";
+  /** The stretch as UTF-8, unless each of its characters is one byte. */
+  #bytes: Uint8Array | undefined;
+  #unit = 0;
+  #byte = 0;
+
+  constructor(page: Page) {
+    this.#headers = view(page.headers);
+    this.#rest = page.text;
+  }
+
+  next(): Row | undefined {
+    const headers = this.#headers;
+    const at = this.#header;
+    if (at === headers.byteLength) return undefined;
+    if (at === this.#stretchEnd) this.#decodeStretch();
+    this.#header += HEADER_BYTES;
+    const job = this.#wide(at + JOB);
+    return {
+      id: this.#wide(at + ID),
+      timeMs: this.#wide(at + SECONDS) * 1000 + Math.floor(headers.getUint32(at + NANOS, true) / 1e6),
+      job: job <= Number.MAX_SAFE_INTEGER ? job : headers.getBigUint64(at + JOB, true),
+      flags: headers.getUint32(at + FLAGS, true),
+      type: this.#string(at + LENGTHS),
+      worker: this.#string(at + LENGTHS + 4),
+      project: this.#string(at + LENGTHS + 8) || "default",
+      key: this.#string(at + LENGTHS + 12),
+      payload: this.#string(at + LENGTHS + 16),
+    };
+  }
+
+  #decodeStretch(): void {
+    const headers = this.#headers;
+    let length = 0;
+    for (; this.#stretchEnd < headers.byteLength && length < STRETCH_BYTES; this.#stretchEnd += HEADER_BYTES) {
+      for (let field = 0; field < 5; field++) length += headers.getUint32(this.#stretchEnd + LENGTHS + 4 * field, true);
     }
-    return text.slice(first, unit);
-  };
+    const bytes = this.#rest.subarray(0, length);
+    this.#rest = this.#rest.subarray(length);
+    this.#text = decoder.decode(bytes);
+    this.#bytes = this.#text.length === length ? undefined : bytes;
+    this.#unit = this.#byte = 0;
+  }
+
+  #wide(field: number): number {
+    const high = this.#headers.getInt32(field + 4, true);
+    const low = this.#headers.getUint32(field, true);
+    // The first case keeps a small integer from becoming a float, which is slower in all that follows.
+    return high === 0 ? low : high * 2 ** 32 + low;
+  }
+
+  #string(lengthField: number): string {
+    const length = this.#headers.getUint32(lengthField, true);
+    if (length === 0) return "";
+    const first = this.#unit;
+    if (this.#bytes) {
+      for (const end = this.#byte + length; this.#byte < end; this.#byte++) {
+        const value = this.#bytes[this.#byte] ?? 0;
+        if ((value & 0xc0) !== 0x80) this.#unit += value >= 0xf0 ? 2 : 1;
+      }
+    } else {
+      this.#unit += length;
+    }
+    return this.#text.slice(first, this.#unit);
+  }
 }
 
 export function unpack(page: Page): Row[] {
-  const headers = view(page.headers);
-  const narrow = (at: number) => headers.getUint32(at, true);
-  const wide = (at: number) => headers.getInt32(at + 4, true) * 2 ** 32 + narrow(at);
-  const next = strings(page.text);
-  const rows: Row[] = [];
-  for (let at = 0; at < headers.byteLength; at += HEADER_BYTES) {
-    const job = wide(at + JOB);
-    rows.push({
-      id: wide(at + ID),
-      timeMs: wide(at + SECONDS) * 1000 + Math.floor(narrow(at + NANOS) / 1e6),
-      job: Number.isSafeInteger(job) ? job : headers.getBigUint64(at + JOB, true),
-      flags: narrow(at + FLAGS),
-      type: next(narrow(at + LENGTHS)),
-      worker: next(narrow(at + LENGTHS + 4)),
-      project: next(narrow(at + LENGTHS + 8)) || "default",
-      key: next(narrow(at + LENGTHS + 12)),
-      payload: next(narrow(at + LENGTHS + 16)),
-    });
-  }
-  return rows;
+  const all = [];
+  for (let rows = new Rows(page), row; (row = rows.next());) all.push(row);
+  return all;
 }
 
 /** A page of one event. */

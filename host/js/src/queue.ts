@@ -3,12 +3,22 @@ import type { Component } from "./component.js";
 import { type Command, Run } from "./driver.js";
 import { Engine } from "./engine.js";
 import { EvqError } from "./error.js";
-import { type Event, eventsOf } from "./event.js";
+import { eachEventOf, type Event } from "./event.js";
 import { Input } from "./input.js";
 import type * as api from "./options.js";
-import { type Acked, type Batch, batchOf, type Claim, claimOf, type Lease, leaseOf, type Loaded, type Pushed } from "./results.js";
+import {
+  type Acked,
+  type Batch,
+  batchOf,
+  type Claim,
+  claimOf,
+  type Lease,
+  leaseOf,
+  type Loaded,
+  type Pushed,
+} from "./results.js";
 import type { Store } from "./store.js";
-import { type Stream, TaskStream } from "./stream.js";
+import { type Items, itemsOf, type Stream, TaskStream } from "./stream.js";
 import type * as wit from "./wit.js";
 
 type Answers = { [V in wit.Value as V["tag"]]: V["val"] };
@@ -57,8 +67,11 @@ export class Queue {
     const input = new Input(chunks);
     const loaded = { stored: 0, duplicates: 0 };
     try {
-      const values = this.#stream(commands.load(input.read, options), (value) => (value.tag === "pushed" ? [value.val] : []));
-      for await (const results of values) for (const { duplicate } of results) loaded[duplicate ? "duplicates" : "stored"]++;
+      const values = this.#stream<wit.Pushed[]>(commands.load(input.read, options), (value) =>
+        value.tag === "pushed" ? itemsOf(value.val) : itemsOf(),
+      );
+      for await (const results of values)
+        for (const { duplicate } of results) loaded[duplicate ? "duplicates" : "stored"]++;
       // Closing ends a stream quietly, which here would pass for success.
       this.#checkOpen();
       return loaded;
@@ -142,10 +155,11 @@ export class Queue {
    */
   follow(options: api.FollowOptions = {}): Stream<Batch> {
     return this.#stream(commands.follow(options), ({ tag, val }) => {
-      if (tag === "batch") return [answered(batchOf(val))];
-      if (tag === "notice" && val.kind === "superseded") throw new EvqError("conflict", val.note, "run one follower for each feed");
+      if (tag === "batch") return itemsOf(answered(batchOf(val)));
+      if (tag === "notice" && val.kind === "superseded")
+        throw new EvqError("conflict", val.note, "run one follower for each feed");
       if (tag === "notice" && val.kind === "resynchronized") this.#engine.warn(val.note);
-      return [];
+      return itemsOf();
     });
   }
 
@@ -160,7 +174,9 @@ export class Queue {
    * go of the store. Later calls reject.
    */
   close(): Promise<void> {
-    return (this.#closed ??= Promise.allSettled([...this.#open].map((end) => end())).then(() => this.#engine.store.close()));
+    return (this.#closed ??= Promise.allSettled([...this.#open].map((end) => end())).then(() =>
+      this.#engine.store.close(),
+    ));
   }
 
   #checkOpen(): void {
@@ -206,10 +222,10 @@ export class Queue {
   }
 
   #events(command: Command): Stream<Event> {
-    return this.#stream(command, (value) => (value.tag === "events" ? eventsOf(value.val) : []));
+    return this.#stream(command, (value) => (value.tag === "events" ? eachEventOf(value.val) : itemsOf()));
   }
 
-  #stream<T>(command: Command, items: (value: wit.Value) => T[]): Stream<T> {
+  #stream<T>(command: Command, items: (value: wit.Value) => Items<T>): Stream<T> {
     const begin = (stop: () => Promise<unknown>) => {
       const run = this.#start(command);
       this.#open.add(stop);

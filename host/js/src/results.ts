@@ -81,7 +81,14 @@ export interface Acked {
 
 /** @internal */
 export function claimOf({ event, worker, state, attempt, dueAtMs, error }: wit.Claim): Claim {
-  return { event: Number(event), worker, state, attempt, due: dueAtMs === undefined ? undefined : new Date(Number(dueAtMs)), error };
+  return {
+    event: Number(event),
+    worker,
+    state,
+    attempt,
+    due: dueAtMs === undefined ? undefined : new Date(Number(dueAtMs)),
+    error,
+  };
 }
 
 /** @internal */

@@ -6,13 +6,15 @@ import { EvqError } from "./error.js";
 const U64_MAX = 2n ** 64n - 1n;
 
 export function invalid(what: string, value: unknown, remedy: string): EvqError {
-  const shown = typeof value === "number" || typeof value === "bigint" || value == null ? String(value) : `this ${typeof value}`;
+  const shown =
+    typeof value === "number" || typeof value === "bigint" || value == null ? String(value) : `this ${typeof value}`;
   return new EvqError("invalid", `${what} cannot be ${shown}`, remedy);
 }
 
 export function text(what: string, value: unknown): string {
   if (typeof value !== "string") throw invalid(what, value, "give a string");
-  if (!value.isWellFormed()) throw new EvqError("invalid", `${what} has half of a surrogate pair`, "remove or complete it");
+  if (!value.isWellFormed())
+    throw new EvqError("invalid", `${what} has half of a surrogate pair`, "remove or complete it");
   return value;
 }
 

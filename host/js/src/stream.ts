@@ -11,11 +11,19 @@ export interface Stream<T> extends AsyncIterableIterator<T> {
   finish(): Promise<void>;
 }
 
+/** @internal Answers the items of one value in turn, and then nothing. */
+export type Items<T> = () => T | undefined;
+
+/** @internal */
+export function itemsOf<T>(...items: T[]): Items<T> {
+  return () => items.shift();
+}
+
 /** @internal */
 export interface Source<T> {
   /** Starts the task. Until `ended` is called, a queue that closes calls `stop`. */
   begin: (stop: () => Promise<unknown>) => { run: Run; ended: () => void };
-  items: (value: Value) => T[];
+  items: (value: Value) => Items<T>;
   signal: AbortSignal | undefined;
 }
 
@@ -29,7 +37,7 @@ const DONE = { done: true, value: undefined } as const;
 export class TaskStream<T> implements Stream<T> {
   #running: ReturnType<Source<T>["begin"]> | undefined;
   /** The items of the value in hand, if any, and how many of them were yielded. */
-  #items: T[] | undefined;
+  #items: Items<T> | undefined;
   #yielded = 0;
   #stopping = false;
   /** Calls that step the task take turns. */
@@ -63,8 +71,9 @@ export class TaskStream<T> implements Stream<T> {
   }
 
   #take(): T | undefined {
-    if (!this.#items || this.#yielded === this.#items.length || this.source.signal?.aborted) return undefined;
-    return this.#items[this.#yielded++];
+    const item = this.source.signal?.aborted ? undefined : this.#items?.();
+    if (item !== undefined) this.#yielded++;
+    return item;
   }
 
   #inTurn<R>(body: () => Promise<R>): Promise<R> {

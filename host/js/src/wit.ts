@@ -16,6 +16,14 @@ export type {
   StoreError,
 } from "./generated/interfaces/evq-queue-store.js";
 export type { Report, Sleep, Step, Task, Verdicts } from "./generated/interfaces/evq-queue-tasks.js";
-export type { ClaimState, Filter, Page, Plugin, Pushed, Settings, Start } from "./generated/interfaces/evq-queue-types.js";
+export type {
+  ClaimState,
+  Filter,
+  Page,
+  Plugin,
+  Pushed,
+  Settings,
+  Start,
+} from "./generated/interfaces/evq-queue-types.js";
 export type { Batch, Claim, ClaimOutcome, Value } from "./generated/interfaces/evq-queue-values.js";
 export type { Root as World } from "./generated/queue.js";

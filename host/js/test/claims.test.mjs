@@ -5,8 +5,18 @@ import { event, events, onBothStores, range } from "./support/queues.mjs";
 onBothStores("a plain claim has one winner", async (queue) => {
   await queue.push(event());
   assert.equal(await queue.checkClaim(1), undefined);
-  assert.deepEqual([await queue.claim("a", 1), await queue.claim("b", 1), await queue.claim("a", 1)], [true, false, true]);
-  assert.deepEqual(await queue.checkClaim(1), { event: 1, worker: "a", state: "done", attempt: 0, due: undefined, error: undefined });
+  assert.deepEqual(
+    [await queue.claim("a", 1), await queue.claim("b", 1), await queue.claim("a", 1)],
+    [true, false, true],
+  );
+  assert.deepEqual(await queue.checkClaim(1), {
+    event: 1,
+    worker: "a",
+    state: "done",
+    attempt: 0,
+    due: undefined,
+    error: undefined,
+  });
 });
 
 onBothStores("a lease is renewed, released, failed and finished", async (queue) => {
@@ -54,11 +64,14 @@ onBothStores("functions with different names keep their own places in a group", 
 });
 
 onBothStores("a wait for a lease can be aborted", async (queue) => {
-  await assert.rejects(async () => {
-    const controller = new AbortController();
-    const waiting = queue.claimNext("w", { waitMs: Infinity, signal: controller.signal });
-    await setImmediate();
-    controller.abort();
-    await waiting;
-  }, { name: "AbortError" });
+  await assert.rejects(
+    async () => {
+      const controller = new AbortController();
+      const waiting = queue.claimNext("w", { waitMs: Infinity, signal: controller.signal });
+      await setImmediate();
+      controller.abort();
+      await waiting;
+    },
+    { name: "AbortError" },
+  );
 });

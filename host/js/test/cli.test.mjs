@@ -19,7 +19,10 @@ test("each reads the other's events token for token", PATIENCE, async (t) => {
   await evq(db, ...PUSH, "--payload", payloadJson, "--key", "k");
   await queue.push(event("t", { payloadJson }));
   assert.deepEqual(await queue.push(event("t", { key: "k" })), { id: 1, duplicate: true });
-  assert.deepEqual((await queue.list().toArray()).map((found) => found.payloadJson), [payloadJson, payloadJson]);
+  assert.deepEqual(
+    (await queue.list().toArray()).map((found) => found.payloadJson),
+    [payloadJson, payloadJson],
+  );
   assert.equal((await run(db, ["list"])).stdout.split(payloadJson).length, 3);
 });
 
@@ -150,7 +153,11 @@ test("bad input fails as it does in the command", PATIENCE, async (t) => {
     [() => queue.push(event(long)), ["push", "--worker", "w", "--type", long]],
     [() => queue.push(event("t", { payloadJson: "{oops" })), [...PUSH, "--payload", "{oops"]],
     [() => queue.push(event("t", { payloadJson: deep })), [...PUSH, "--payload", deep]],
-    [() => queue.push(event("t", { payload: "x".repeat(16 << 20) })), [...PUSH, "--payload-file", "-"], `"${"x".repeat(16 << 20)}"`],
+    [
+      () => queue.push(event("t", { payload: "x".repeat(16 << 20) })),
+      [...PUSH, "--payload-file", "-"],
+      `"${"x".repeat(16 << 20)}"`,
+    ],
     [() => queue.push(event("t", { project: "../up" })), [...PUSH, "--project", "../up"]],
     [() => queue.push(event("t", { job: 0 })), [...PUSH, "--job", 0]],
     [() => queue.load([Buffer.from('{"type":"t"}')]), ["push", "--stdin"], '{"type":"t"}'],
@@ -163,9 +170,15 @@ test("bad input fails as it does in the command", PATIENCE, async (t) => {
     [() => queue.ack("nonsense"), ["ack", "nonsense"]],
     [() => queue.ack("shelbi-event/default/0-99"), ["ack", "shelbi-event/default/0-99"]],
   ]) {
-    const error = await call().then(() => assert.fail(`${call} succeeded`), (thrown) => thrown);
+    const error = await call().then(
+      () => assert.fail(`${call} succeeded`),
+      (thrown) => thrown,
+    );
     const { status, stderr } = await run(db, args, input);
-    assert.ok(stderr.includes(error.message) && stderr.includes(error.remedy), `${stderr} is not: ${error.message}; ${error.remedy}`);
+    assert.ok(
+      stderr.includes(error.message) && stderr.includes(error.remedy),
+      `${stderr} is not: ${error.message}; ${error.remedy}`,
+    );
     assert.equal(status, { invalid: 1, refused: 2, conflict: 5 }[error.kind]);
   }
 });
@@ -173,8 +186,20 @@ test("bad input fails as it does in the command", PATIENCE, async (t) => {
 test("the benchmark's scripts do what the command does", PATIENCE, async () => {
   const db = newPath();
   const bench = (name, input) =>
-    execFileSync(process.execPath, [fileURLToPath(new URL(`../bench/${name}.mjs`, import.meta.url)), db], { input, encoding: "utf8" });
-  const lines = range(1, 3000).map((n) => ({ type: `t"${n % 3}`, worker_id: "é", payload: { n }, project: n % 7 ? "default" : "p", job_id: n % 5 || null }));
-  assert.deepEqual(JSON.parse(bench("load", lines.map((line) => JSON.stringify(line)).join("\n"))), { stored: 3000, duplicates: 0 });
+    execFileSync(process.execPath, [fileURLToPath(new URL(`../bench/${name}.mjs`, import.meta.url)), db], {
+      input,
+      encoding: "utf8",
+    });
+  const lines = range(1, 3000).map((n) => ({
+    type: `t"${n % 3}`,
+    worker_id: "é",
+    payload: { n },
+    project: n % 7 ? "default" : "p",
+    job_id: n % 5 || null,
+  }));
+  assert.deepEqual(JSON.parse(bench("load", lines.map((line) => JSON.stringify(line)).join("\n"))), {
+    stored: 3000,
+    duplicates: 0,
+  });
   assert.equal(bench("replay"), (await run(db, ["list", "--limit", 0])).stdout);
 });

@@ -22,7 +22,8 @@ function scenariosOf(file) {
     .map((line) => (file === "feeds.txt" ? line.replace(/@(\d+)/g, "$1") : line))
     .forEach((line, index) => {
       if (line.startsWith("== ")) scenarios.push({ name: line.slice(3), actions: [] });
-      else if (line.startsWith("> ")) scenarios.at(-1).actions.push({ action: line.slice(2), at: `${file}:${index + 1}`, expected: [] });
+      else if (line.startsWith("> "))
+        scenarios.at(-1).actions.push({ action: line.slice(2), at: `${file}:${index + 1}`, expected: [] });
       else if (line.trim() && !line.startsWith("#")) scenarios.at(-1).actions.at(-1).expected.push(line);
     });
   return scenarios;
@@ -50,7 +51,9 @@ for (const [store, newStore] of Object.entries(stores)) {
           t.after(() => player.close());
           for (const { action, at, expected } of actions) {
             const lines = player.perform(action).map((line) => (file === "feeds.txt" ? withCursorsOnly(line) : line));
-            const seen = lines.map((line, index) => (index < expected.length && matches(expected[index], line) ? expected[index] : line));
+            const seen = lines.map((line, index) =>
+              index < expected.length && matches(expected[index], line) ? expected[index] : line,
+            );
             assert.deepEqual({ at, lines: seen }, { at, lines: expected });
           }
         });

@@ -5,12 +5,15 @@ import { event, events, ids, onBothStores, range } from "./support/queues.mjs";
 const list = (queue, options) => queue.list(options).toArray();
 
 onBothStores("an event comes back with all its fields", async (queue) => {
-  assert.deepEqual(await queue.push(event("a.b", { payload: { x: [1] }, project: "shop", job: 7 })), { id: 1, duplicate: false });
+  assert.deepEqual(await queue.push(event("a.b", { payload: { x: [1] }, project: "shop", job: 7 })), {
+    id: 1,
+    duplicate: false,
+  });
   await queue.push(event("plain"));
   const [full, plain] = await list(queue);
-  const { time, ...fields } = full;
+  const { timeMs, ...fields } = full;
   assert.deepEqual(fields, { id: 1, type: "a.b", worker: "w", payloadJson: '{"x":[1]}', project: "shop", job: 7 });
-  assert.ok(time instanceof Date && time.getUTCFullYear() > 2020);
+  assert.deepEqual([full.time, full.time.getUTCFullYear() > 2020], [new Date(timeMs), true]);
   assert.deepEqual(full.payload, { x: [1] });
   assert.deepEqual([plain.payload, plain.project, plain.job], [{}, "default", undefined]);
 });
@@ -20,17 +23,25 @@ onBothStores("payloads and jobs are exact, also in a copy of an event", async (q
   await queue.push(event("t", { payloadJson: '{ "z": 18446744073709551617, "a": [1.10, -0, 1e400] }', job }));
   await queue.push({ ...(await list(queue))[0], type: "copy" });
   const exact = ['{"z":18446744073709551617,"a":[1.10,-0,1e400]}', job];
-  assert.deepEqual((await list(queue)).map((found) => [found.payloadJson, found.job]), [exact, exact]);
+  assert.deepEqual(
+    (await list(queue)).map((found) => [found.payloadJson, found.job]),
+    [exact, exact],
+  );
 });
 
 onBothStores("text of every width and size stays with its event", async (queue) => {
   const texts = ["é", "\ufeffa", "日本", "😀", "plain", "\u2028", "\u0001"];
   const sizes = [0, 1, 2, 3, 500, 2046, 2047, 3000, 300_000];
-  const pushed = texts.flatMap((text) => sizes.map((size) => ({ type: text, worker: text + size, payload: text.repeat(size) })));
+  const pushed = texts.flatMap((text) =>
+    sizes.map((size) => ({ type: text, worker: text + size, payload: text.repeat(size) })),
+  );
   pushed.push(event("t", { payload: null }), event("t", { payload: 0 }));
   await queue.pushAll(pushed);
   for (const options of [{}, { tail: pushed.length }]) {
-    assert.deepEqual((await list(queue, options)).map(({ type, worker, payload }) => ({ type, worker, payload })), pushed);
+    assert.deepEqual(
+      (await list(queue, options)).map(({ type, worker, payload }) => ({ type, worker, payload })),
+      pushed,
+    );
   }
 });
 
@@ -38,7 +49,10 @@ onBothStores("a key is used once in each project", async (queue) => {
   const keyed = event("t", { key: "k" });
   const pushed = await queue.pushAll([...events(70), keyed, keyed, { ...keyed, project: "other" }, ...events(130)]);
   assert.deepEqual(ids(pushed), [...range(1, 71), ...range(71, 202)]);
-  assert.deepEqual(pushed.filter(({ duplicate }) => duplicate), [{ id: 71, duplicate: true }]);
+  assert.deepEqual(
+    pushed.filter(({ duplicate }) => duplicate),
+    [{ id: 71, duplicate: true }],
+  );
 });
 
 onBothStores("pushAll stores all or nothing", async (queue) => {
@@ -55,7 +69,11 @@ onBothStores("list pages, skips and limits", async (queue) => {
 });
 
 onBothStores("list filters", async (queue) => {
-  await queue.pushAll([event("a.x"), event("a.y", { worker: "v", job: 4 }), event("b", { project: "p", payload: { n: 1 } })]);
+  await queue.pushAll([
+    event("a.x"),
+    event("a.y", { worker: "v", job: 4 }),
+    event("b", { project: "p", payload: { n: 1 } }),
+  ]);
   for (const [filter, expected] of [
     [{ type: "a.*" }, [1, 2]],
     [{ type: "b" }, [3]],
@@ -92,7 +110,10 @@ onBothStores("load takes chunks that end anywhere", async (queue) => {
   const line = (key) => `{"type":"t","worker_id":"w","key":"${key}","payload":["é",1.10]}\n`;
   const bytes = Buffer.from(line("a") + line("b") + line("a"));
   assert.deepEqual(await queue.load([...bytes].map((byte) => Uint8Array.of(byte))), { stored: 2, duplicates: 1 });
-  assert.deepEqual((await list(queue)).map(({ payloadJson }) => payloadJson), ['["é",1.10]', '["é",1.10]']);
+  assert.deepEqual(
+    (await list(queue)).map(({ payloadJson }) => payloadJson),
+    ['["é",1.10]', '["é",1.10]'],
+  );
 });
 
 onBothStores("load keeps what came before a bad line, a failed source or an abort", async (queue) => {

@@ -21,7 +21,11 @@ onBothStores("follow redelivers after its time-out, and goes on after an ack", a
     if (batch.attempt === 1) await queue.push(event());
     else await queue.ack(batch.deliveryId);
   }
-  assert.deepEqual(seen, [[[1], 1], [[1], 2], [[2], 1]]);
+  assert.deepEqual(seen, [
+    [[1], 1],
+    [[1], 2],
+    [[2], 1],
+  ]);
 });
 
 onBothStores("a follower ends with an abort, or when a newer one comes", async (queue) => {

@@ -10,7 +10,8 @@ import { evq } from "./support/cli.mjs";
 import { newFolder } from "./support/folder.mjs";
 
 const here = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
-const examplesOf = (path) => [...readFileSync(here(path), "utf8").matchAll(/^```js\n(.*?)^```$/gms)].map(([, code]) => code);
+const examplesOf = (path) =>
+  [...readFileSync(here(path), "utf8").matchAll(/^```js\n(.*?)^```$/gms)].map(([, code]) => code);
 
 describe("the packed package", () => {
   const folder = newFolder();
@@ -33,19 +34,34 @@ describe("the packed package", () => {
     await evq(db, "push", "--worker", "shell", "--type", "hello");
     writeFileSync(join(folder, "example.js"), example);
     assert.equal(run(process.execPath, "example.js"), "{ id: 2, duplicate: false }\n");
-    assert.deepEqual((await evq(db, "list")).map(({ type }) => type), ["hello", "task.created"]);
+    assert.deepEqual(
+      (await evq(db, "list")).map(({ type }) => type),
+      ["hello", "task.created"],
+    );
     assert.equal(examplesOf("README.md")[0], example);
   });
 
   it("has types that stand alone and fit all the guide's examples", () => {
     const [, ...others] = examplesOf("../../docs/javascript.md").map((code) => code.replace(/^import .*\n/gm, ""));
-    const prelude = 'import { EvqError, openMemory } from "evq";\ndeclare function handle(event: import("evq").Event): Promise<void>;\n';
+    const prelude =
+      'import { EvqError, openMemory } from "evq";\ndeclare function handle(event: import("evq").Event): Promise<void>;\n';
     writeFileSync(join(folder, "examples.ts"), prelude + example + others.map((code) => `{\n${code}}\n`).join(""));
-    run(process.execPath, here("node_modules/typescript/bin/tsc"), "--strict", "--noEmit", "--module", "nodenext", "--target", "es2022", "examples.ts");
+    run(
+      process.execPath,
+      here("node_modules/typescript/bin/tsc"),
+      "--strict",
+      "--noEmit",
+      "--module",
+      "nodenext",
+      "--target",
+      "es2022",
+      "examples.ts",
+    );
   });
 
   it("has a browser entry with no `open`", () => {
-    const names = (...flags) => run(process.execPath, ...flags, "--input-type=module", "-e", 'console.log(...Object.keys(await import("evq")))');
+    const names = (...flags) =>
+      run(process.execPath, ...flags, "--input-type=module", "-e", 'console.log(...Object.keys(await import("evq")))');
     assert.deepEqual([names(), names("--conditions=browser")], ["EvqError open openMemory\n", "EvqError openMemory\n"]);
   });
 });

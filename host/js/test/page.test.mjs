@@ -13,12 +13,16 @@ import { PATIENCE, until } from "./support/queues.mjs";
 
 function findChromium() {
   const folders = process.env.PATH.split(delimiter);
-  const found = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
+  const found = ["chromium", "chromium-browser", "google-chrome"]
+    .flatMap((name) => folders.map((folder) => join(folder, name)))
+    .find(existsSync);
   return found ?? assert.fail("there is no chromium on PATH");
 }
 
 test("a visitor pushes events, two workers share them, and an unacked batch comes back", PATIENCE, async (t) => {
-  const server = spawn(process.execPath, [fileURLToPath(new URL("../scripts/serve.mjs", import.meta.url))], { stdio: ["ignore", "pipe", "inherit"] });
+  const server = spawn(process.execPath, [fileURLToPath(new URL("../scripts/serve.mjs", import.meta.url))], {
+    stdio: ["ignore", "pipe", "inherit"],
+  });
   t.after(() => server.kill());
   const [address] = await once(createInterface(server.stdout), "line");
   const browser = await chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"] });
@@ -40,10 +44,13 @@ test("a visitor pushes events, two workers share them, and an unacked batch come
   await until(async () => (await texts(".worker li")).length === 6);
   assert.deepEqual((await texts(".worker li")).sort(), ["#1", "#2", "#3", "#4", "#5", "#6"]);
   for (const worker of ["#ada", "#bob"]) assert.notDeepEqual(await texts(`${worker} li`), []);
-  assert.deepEqual(await texts("#log li:first-child :is(.type, code)"), [markup, '{"n":18446744073709551617,"s":"<b>x</b>"}']);
+  assert.deepEqual(await texts("#log li:first-child :is(.type, code)"), [
+    markup,
+    '{"n":18446744073709551617,"s":"<b>x</b>"}',
+  ]);
   assert.equal(await page.locator("img, code b").count(), 0);
 
-  await page.getByText("back again, attempt 2", { exact: true }).waitFor();
+  await page.getByText("attempt 2", { exact: true }).waitFor();
   assert.deepEqual(new Set(await texts("#deliveries code")), new Set(["shelbi-event/default/0-5"]));
   await click("Ack the batch");
   await page.getByText("shelbi-event/default/5-6").first().waitFor();

@@ -23,7 +23,10 @@ test("SQLite is at least 3.51.3, as earlier versions can corrupt a file when its
 test("reads create nothing, and a closed queue is one file", PATIENCE, async (t) => {
   const path = newPath();
   const queue = await openFor(t, path);
-  assert.deepEqual([await queue.list().toArray(), await queue.cursor("w"), await queue.checkClaim(1)], [[], 0, undefined]);
+  assert.deepEqual(
+    [await queue.list().toArray(), await queue.cursor("w"), await queue.checkClaim(1)],
+    [[], 0, undefined],
+  );
   assert.deepEqual(readdirSync(dirname(path)), []);
   const watching = queue.watch("me").toArray();
   await until(() => existsSync(`${path}-bell`));
@@ -59,7 +62,9 @@ test("a file that is no queue of this format is refused untouched", PATIENCE, as
 
 test("a bad path and a deleted file are named", PATIENCE, async (t) => {
   await assert.rejects((await openFor(t, newFolder())).push(event()), { kind: "storage", message: /it is not a file/ });
-  await assert.rejects((await openFor(t, join(newFolder(), "no/x.db"))).push(event()), { message: /folder does not exist/ });
+  await assert.rejects((await openFor(t, join(newFolder(), "no/x.db"))).push(event()), {
+    message: /folder does not exist/,
+  });
 
   const path = newPath();
   const waiting = (await openFor(t, path)).watch("me").next();
@@ -70,14 +75,18 @@ test("a bad path and a deleted file are named", PATIENCE, async (t) => {
 
 test("busytown's file is read as it is, whatever its rows hold, and upgraded by a write", PATIENCE, async (t) => {
   const path = newPath();
-  sql(path, `${FORMAT_0}
+  sql(
+    path,
+    `${FORMAT_0}
     INSERT INTO events VALUES
       (1, 5, 't', 'w', '{ "a": 1.10 }'),
       (2, -5, 't', 'w', 'not json'),
       (3, 'never', CAST(x'ff' AS TEXT), 'a' || char(0) || 'b', x'5b5d'),
-      (5000000000, 7.5, 't', '', '1')`);
+      (5000000000, 7.5, 't', '', '1')`,
+  );
   const queue = await openFor(t, path);
-  const read = async (options) => (await queue.list(options).toArray()).map((e) => [e.id, +e.time, e.type, e.worker, e.payloadJson]);
+  const read = async (options) =>
+    (await queue.list(options).toArray()).map((e) => [e.id, +e.time, e.type, e.worker, e.payloadJson]);
   const expected = [
     [1, 5000, "t", "w", '{"a":1.10}'],
     [2, -5000, "t", "w", '"not json"'],
@@ -94,8 +103,11 @@ test("a filter finds its matches among many misses, from either end", PATIENCE, 
   const path = newPath();
   const queue = await openFor(t, path);
   await queue.push(event("hit.first"));
-  sql(path, `WITH RECURSIVE n(i) AS (VALUES (2) UNION ALL SELECT i + 1 FROM n WHERE i < 200000)
-    INSERT INTO events (type, worker_id) SELECT iif(i IN (65537, 65538, 134464, 134465), 'hit.edge', 'miss'), 'w' FROM n`);
+  sql(
+    path,
+    `WITH RECURSIVE n(i) AS (VALUES (2) UNION ALL SELECT i + 1 FROM n WHERE i < 200000)
+    INSERT INTO events (type, worker_id) SELECT iif(i IN (65537, 65538, 134464, 134465), 'hit.edge', 'miss'), 'w' FROM n`,
+  );
   const filter = { type: "hit.*" };
   for (const options of [{ filter }, { filter, tail: 9 }]) {
     assert.deepEqual(ids(await queue.list(options).toArray()), [1, 65537, 65538, 134464, 134465]);
@@ -113,21 +125,25 @@ test("a lock makes pushes wait in order, or fail as busy, while the event loop r
   assert.deepEqual(ids(await pushes), range(2, 21));
 });
 
-test("a waiter wakes for a new file, another connection, a link and a program that rings no bell", PATIENCE, async (t) => {
-  const path = newPath();
-  const [reader, writer] = [await openFor(t, path), await openFor(t, path)];
-  const link = newPath();
-  symlinkSync(path, link);
-  const linked = await openFor(t, link);
-  const writes = [
-    () => writer.push(event()),
-    () => linked.push(event()),
-    () => sql(path, "INSERT INTO events (type, worker_id) VALUES ('t', 'w')"),
-  ];
-  for (let since = 0; since < 30; since++) {
-    const waiting = (since % 2 ? linked : reader).list({ since, waitMs: Infinity }).toArray();
-    await setImmediate();
-    await writes[since % 3]();
-    assert.deepEqual(ids(await waiting), [since + 1]);
-  }
-});
+test(
+  "a waiter wakes for a new file, another connection, a link and a program that rings no bell",
+  PATIENCE,
+  async (t) => {
+    const path = newPath();
+    const [reader, writer] = [await openFor(t, path), await openFor(t, path)];
+    const link = newPath();
+    symlinkSync(path, link);
+    const linked = await openFor(t, link);
+    const writes = [
+      () => writer.push(event()),
+      () => linked.push(event()),
+      () => sql(path, "INSERT INTO events (type, worker_id) VALUES ('t', 'w')"),
+    ];
+    for (let since = 0; since < 30; since++) {
+      const waiting = (since % 2 ? linked : reader).list({ since, waitMs: Infinity }).toArray();
+      await setImmediate();
+      await writes[since % 3]();
+      assert.deepEqual(ids(await waiting), [since + 1]);
+    }
+  },
+);

@@ -56,7 +56,10 @@ onBothStores("calls of next that overlap get events in order", async (queue) => 
   await queue.pushAll(events(2));
   const stream = queue.watch("me", { maxEvents: 2 });
   const results = await Promise.all([stream.next(), stream.next(), stream.next()]);
-  assert.deepEqual(results.map(({ value }) => value?.id), [1, 2, undefined]);
+  assert.deepEqual(
+    results.map(({ value }) => value?.id),
+    [1, 2, undefined],
+  );
 });
 
 onBothStores("a watch obeys setCursor, and yields to a newer one", async (queue) => {
@@ -78,9 +81,12 @@ onBothStores("a filter that throws stops the cursor before its event", async (qu
     return id === 1;
   };
   const seen = [];
-  await assert.rejects(async () => {
-    for await (const { id } of queue.watch("me", { filter })) seen.push(id);
-  }, { kind: "filter", message: /event 3: no good/, cause });
+  await assert.rejects(
+    async () => {
+      for await (const { id } of queue.watch("me", { filter })) seen.push(id);
+    },
+    { kind: "filter", message: /event 3: no good/, cause },
+  );
   assert.deepEqual([seen, await queue.cursor("me")], [[1], 2]);
 });
 

@@ -36,6 +36,15 @@ export function append(connection: Connection, events: Page, nowMs: bigint): Pus
 function insert(connection: Connection, { type, worker, payload, project, job, key }: Row, time: object): Pushed {
   const earlier = key && connection.value("SELECT id FROM events WHERE project = ? AND key = ?", project, key);
   if (typeof earlier === "bigint") return { id: earlier, duplicate: true };
-  const { lastInsertRowid } = connection.run(INSERT_ONE, time, type, worker, payload, project, job || null, key || null);
+  const { lastInsertRowid } = connection.run(
+    INSERT_ONE,
+    time,
+    type,
+    worker,
+    payload,
+    project,
+    job || null,
+    key || null,
+  );
   return { id: BigInt(lastInsertRowid), duplicate: false };
 }

@@ -28,7 +28,9 @@ export class Connection {
 
   /** The first column of the first row. */
   value(sql: string, ...parameters: unknown[]): unknown {
-    return this.#statement(sql).pluck().get(...parameters);
+    return this.#statement(sql)
+      .pluck()
+      .get(...parameters);
   }
 }
 

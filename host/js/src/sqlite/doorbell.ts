@@ -8,7 +8,16 @@
 // `flock`, so it removes the bell whenever it leaves, and hangs a new one whenever that is gone.
 // Every listener does the latter, and looks at the store afterwards.
 
-import { closeSync, existsSync, type FSWatcher, openSync, realpathSync, unlinkSync, watch, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  type FSWatcher,
+  openSync,
+  realpathSync,
+  unlinkSync,
+  watch,
+  writeFileSync,
+} from "node:fs";
 import { basename, dirname } from "node:path";
 
 const FIRST_LOOK_MS = 1;
@@ -99,6 +108,7 @@ export class Doorbell {
 
   #lookAgainIn(ms: number): void {
     clearTimeout(this.#nextLook);
-    if (ms <= LAST_LOOK_MS && this.#listeners.size > 0) this.#nextLook = setTimeout(() => this.#look(ms * 2), ms).unref();
+    if (ms <= LAST_LOOK_MS && this.#listeners.size > 0)
+      this.#nextLook = setTimeout(() => this.#look(ms * 2), ms).unref();
   }
 }

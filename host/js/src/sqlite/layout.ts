@@ -24,7 +24,8 @@ export function identify(connection: Connection, path: string): Layout {
     if (format === 1n) return "evq";
     throw failed(`${path} has format ${format}, and this evq knows only format 1`, "upgrade evq; nothing was changed");
   }
-  const names = (sql: string, ...values: string[]) => (connection.all(sql, ...values) as { name: string }[]).map((row) => row.name);
+  const names = (sql: string, ...values: string[]) =>
+    (connection.all(sql, ...values) as { name: string }[]).map((row) => row.name);
   const tables = names("SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')");
   const has = ([table, columns]: [string, string[]]) => {
     const found = names("SELECT name FROM pragma_table_info(?)", table);

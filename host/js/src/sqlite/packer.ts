@@ -16,7 +16,9 @@ const FIELDS = [LENGTHS, LENGTHS + 4, LENGTHS + 8, LENGTHS + 16];
 const [MINUS, ZERO] = [0x2d, 0x30];
 
 function columns(layout: Layout): { job: string; millis: string; project: string } {
-  return layout === "evq" ? { job: "job_id", millis: "millis", project: "project" } : { job: "NULL", millis: "NULL", project: "''" };
+  return layout === "evq"
+    ? { job: "job_id", millis: "millis", project: "project" }
+    : { job: "NULL", millis: "NULL", project: "''" };
 }
 
 /** The SQL for a row. Checked text has no NUL, and `| 0` makes an integer of anything. */
@@ -36,7 +38,8 @@ function loneRow(layout: Layout): string {
     CAST(ifnull(payload, 'null') AS BLOB) AS payload FROM events WHERE id = ?`;
 }
 
-type LoneRow = Record<"seconds" | "job" | "millis", bigint> & Record<"type" | "worker" | "project" | "payload", Buffer | null>;
+type LoneRow = Record<"seconds" | "job" | "millis", bigint> &
+  Record<"type" | "worker" | "project" | "payload", Buffer | null>;
 
 const view = (bytes: Buffer) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
@@ -149,7 +152,7 @@ export class Packer {
     const negative = blob.getUint8(at) === MINUS;
     if (negative) at++;
     let value = 0;
-    for (let byte; (byte = blob.getUint8(at++)) !== 0; ) value = value * 10 + (byte - ZERO);
+    for (let byte; (byte = blob.getUint8(at++)) !== 0;) value = value * 10 + (byte - ZERO);
     this.#at = at;
     return negative ? -value : value;
   }

@@ -45,18 +45,28 @@ function conditionFor({ types, typePrefixes, project, job }: Hint, layout: Layou
   return { sql: `(${tests.join(" OR ")})`, values: patterns, indexed: false };
 }
 
-export function events(connection: Connection, layout: Layout, query: Query, log: Bounds): { events: Page; reached: bigint } {
+export function events(
+  connection: Connection,
+  layout: Layout,
+  query: Query,
+  log: Bounds,
+): { events: Page; reached: bigint } {
   const { backward, maxEvents, maxBytes } = query;
   const order = backward ? "DESC" : "ASC";
   let after = query.after > log.pruned ? query.after : log.pruned;
   let through = query.through < log.end ? query.through : log.end;
   let reached = backward ? query.after : through;
-  if (maxEvents === 0 || after >= through) return { events: { headers: new Uint8Array(), text: new Uint8Array() }, reached };
+  if (maxEvents === 0 || after >= through)
+    return { events: { headers: new Uint8Array(), text: new Uint8Array() }, reached };
 
   const condition = conditionFor(query.hint, layout);
   if (!condition.indexed && through - after > UNINDEXED_STRETCH) {
     // The stretch begins at an event, so a wide gap in the ids is crossed at once.
-    const nearest = connection.value(`SELECT id FROM events WHERE id > ? AND id <= ? ORDER BY id ${order}`, after, through);
+    const nearest = connection.value(
+      `SELECT id FROM events WHERE id > ? AND id <= ? ORDER BY id ${order}`,
+      after,
+      through,
+    );
     if (typeof nearest === "bigint") {
       if (backward && nearest - UNINDEXED_STRETCH > after) reached = after = nearest - UNINDEXED_STRETCH;
       if (!backward && nearest + UNINDEXED_STRETCH < through) reached = through = nearest + UNINDEXED_STRETCH;
@@ -67,7 +77,7 @@ export function events(connection: Connection, layout: Layout, query: Query, log
   const sql = `SELECT CAST(group_concat(row, '') AS BLOB) FROM (SELECT ${rowText(layout)} AS row FROM events
     WHERE id > ? AND id <= ? AND ${condition.sql} ORDER BY id ${order} ${LIMIT})`;
   const packer = new Packer(connection, layout, Math.min(maxEvents, Number(through - after)), maxBytes);
-  for (let exhausted = false; !exhausted && !packer.isFull; ) {
+  for (let exhausted = false; !exhausted && !packer.isFull;) {
     const [before, wanted] = [packer.count, Math.min(maxEvents - packer.count, CHUNK_ROWS)];
     const blob = connection.value(sql, after, through, ...condition.values, wanted) as Buffer | null;
     if (!blob) break;

@@ -25,7 +25,12 @@ export function marks(connection: Connection, after: bigint, through: bigint, li
 
 function leaseOf(row: unknown): Lease {
   const lease = row as Omit<Lease, "attempt" | "maxAttempts"> & { attempt: bigint; maxAttempts: bigint };
-  return { ...lease, attempt: Number(lease.attempt), maxAttempts: Number(lease.maxAttempts), error: lease.error ?? undefined };
+  return {
+    ...lease,
+    attempt: Number(lease.attempt),
+    maxAttempts: Number(lease.maxAttempts),
+    error: lease.error ?? undefined,
+  };
 }
 
 export function leases(connection: Connection, group: string, after: bigint, through: bigint, limit: number): Lease[] {
@@ -33,7 +38,13 @@ export function leases(connection: Connection, group: string, after: bigint, thr
   return connection.all(sql, group, signed(after), signed(through), limit).map(leaseOf);
 }
 
-export function unfinished(connection: Connection, group: string, dueAtMs: bigint, event: bigint, limit: number): Lease[] {
+export function unfinished(
+  connection: Connection,
+  group: string,
+  dueAtMs: bigint,
+  event: bigint,
+  limit: number,
+): Lease[] {
   const sql = `${LEASES} INDEXED BY evq_unfinished WHERE group_name = ? AND evq_leases.state <> 'done'
     AND (due_at_ms, event_id) > (?, ?) ORDER BY due_at_ms, event_id ${LIMIT}`;
   return connection.all(sql, group, signed(dueAtMs), signed(event), limit).map(leaseOf);
@@ -59,7 +70,10 @@ export function apply(connection: Connection, { tag, val }: Change, nowMs: bigin
     case "delete-cursor":
       return connection.run("DELETE FROM worker_cursors WHERE worker_id = ?", val);
     case "put-mark":
-      return connection.run("REPLACE INTO claims (event_id, worker_id, claimed_at) VALUES (@event, @worker, @claimedAt)", val);
+      return connection.run(
+        "REPLACE INTO claims (event_id, worker_id, claimed_at) VALUES (@event, @worker, @claimedAt)",
+        val,
+      );
     case "delete-mark":
       return connection.run("DELETE FROM claims WHERE event_id = ?", val);
     case "put-lease":

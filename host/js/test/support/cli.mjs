@@ -11,10 +11,16 @@ const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !n
 export function run(db, args, input = "") {
   let child;
   const ended = new Promise((settle, reject) => {
-    child = execFile(binary, ["--db", db, "--sync", "normal", ...args.map(String)], { env, maxBuffer: 1 << 28 }, (error, stdout, stderr) => {
-      if (typeof error?.code === "string") reject(new Error(`cannot run ${binary}; build it, or set EVQ_BIN`, { cause: error }));
-      else settle({ status: error ? error.code : 0, stdout, stderr });
-    });
+    child = execFile(
+      binary,
+      ["--db", db, "--sync", "normal", ...args.map(String)],
+      { env, maxBuffer: 1 << 28 },
+      (error, stdout, stderr) => {
+        if (typeof error?.code === "string")
+          reject(new Error(`cannot run ${binary}; build it, or set EVQ_BIN`, { cause: error }));
+        else settle({ status: error ? error.code : 0, stdout, stderr });
+      },
+    );
   });
   // The command need not read its input.
   child.stdin.on("error", () => {}).end(input);
@@ -25,5 +31,8 @@ export function run(db, args, input = "") {
 export async function evq(db, ...args) {
   const { status, stdout, stderr } = await run(db, args);
   assert.equal(status, 0, stderr);
-  return stdout.split("\n").filter(Boolean).map((line) => JSON.parse(line));
+  return stdout
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => JSON.parse(line));
 }

@@ -37,7 +37,11 @@ export function call(world, name, args, nowUs) {
     plugins: (args.plugins ?? []).map((config) => ({ name: "fake", config })),
     skipPluginErrors: flag("skip-plugin-errors"),
   };
-  const start = ["beginning", "now"].includes(args.start) ? { tag: args.start } : args.start === undefined ? undefined : { tag: "after", val: maybe("start") };
+  const start = ["beginning", "now"].includes(args.start)
+    ? { tag: args.start }
+    : args.start === undefined
+      ? undefined
+      : { tag: "after", val: maybe("start") };
   const stop = { maxEvents: maybe("max-events"), idleTimeoutMs: maybe("idle-timeout-ms") };
   const target = { group, event: number("event") };
   const terms = { leaseMs: maybe("lease-ms"), maxAttempts: args["max-attempts"], backoffMs: maybe("backoff-ms") };
@@ -46,18 +50,28 @@ export function call(world, name, args, nowUs) {
   const delivery = { maxBatch: maybe("max-batch"), ackCommand: args["ack-command"] ?? ["evq"] };
   const stamp = { toolVersion: "0", requestId: "req", time: "now", startedUs: nowUs };
   /** The first of these cases whose key is given. */
-  const variant = (cases) => Object.entries(cases).flatMap(([tag, val]) => (val === undefined ? [] : [{ tag, val }]))[0];
+  const variant = (cases) =>
+    Object.entries(cases).flatMap(([tag, val]) => (val === undefined ? [] : [{ tag, val }]))[0];
 
   const parameters = {
     "log.push": [(args.events ?? [args]).map(newEvent)],
     "log.load": [newEvent(args), flag("atomic")],
-    "log.list": [{ filter, after: number("after"), limit: maybe("limit"), last: maybe("last"), waitMs: number("wait-ms") }],
+    "log.list": [
+      { filter, after: number("after"), limit: maybe("limit"), last: maybe("last"), waitMs: number("wait-ms") },
+    ],
     "log.tail": [{ filter, last: maybe("last"), withinMs: maybe("within-ms"), follow: flag("follow") }],
     "log.watch": [{ worker, filter, start: start ?? { tag: "beginning" }, stop }],
     "log.get-cursor": [worker],
     "log.set-cursor": [worker, number("position")],
     "ledger.read-page": [
-      { filter, after: number("after"), limit: maybe("limit"), wait: flag("wait"), waitTimeoutMs: maybe("wait-timeout-ms"), stamp },
+      {
+        filter,
+        after: number("after"),
+        limit: maybe("limit"),
+        wait: flag("wait"),
+        waitTimeoutMs: maybe("wait-timeout-ms"),
+        stamp,
+      },
     ],
     "ledger.follow": [{ filter, after: maybe("after"), stop }],
     "feeds.follow": [

@@ -9,7 +9,8 @@ const STEPS_AT_MOST = 100_000;
 function judge(page) {
   const accepted = [];
   for (const { payload } of unpack(page)) {
-    if (payload.includes("break")) return { accepted: Uint8Array.from(accepted), failure: { plugin: "fake", message: "broken" } };
+    if (payload.includes("break"))
+      return { accepted: Uint8Array.from(accepted), failure: { plugin: "fake", message: "broken" } };
     accepted.push(payload.includes("reject") ? 0 : 1);
   }
   return { accepted: Uint8Array.from(accepted) };
@@ -87,7 +88,11 @@ export class Player {
       switch (tag) {
         case "write":
           written.push(val.subarray(0, room));
-          reports.push(val.length <= room ? { tag: "delivered" } : { tag: "cut-short", val: { count: BigInt(room), failure: "full" } });
+          reports.push(
+            val.length <= room
+              ? { tag: "delivered" }
+              : { tag: "cut-short", val: { count: BigInt(room), failure: "full" } },
+          );
           room = Math.max(room - val.length, 0);
           break;
         case "warn":
@@ -103,7 +108,10 @@ export class Player {
           reports.push(input.length > 0 ? { tag: "input", val: Buffer.from(input.shift()) } : { tag: "input-ended" });
           break;
         case "load-plugins":
-          reports.push({ tag: "plugins-loaded", val: { tag: "ok", val: val.map(({ config }) => config.split(",").filter(Boolean)) } });
+          reports.push({
+            tag: "plugins-loaded",
+            val: { tag: "ok", val: val.map(({ config }) => config.split(",").filter(Boolean)) },
+          });
           break;
         case "judge":
           reports.push({ tag: "verdicts", val: judge(val) });
