@@ -81,7 +81,7 @@ fn state_name(state: ClaimState) -> &'static str {
 }
 
 /// A state that someone wrote by hand reads as dead: it is shown, and never run or pruned.
-fn state_named(name: &str) -> ClaimState {
+pub fn state_named(name: &str) -> ClaimState {
     STATES.iter().find(|(_, known)| *known == name).map_or(ClaimState::Dead, |(state, _)| *state)
 }
 

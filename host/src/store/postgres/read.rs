@@ -95,7 +95,7 @@ pub fn scan(query: &Query, records: &[Record], keys: bool) -> Result<(Scan, Stri
     rows.sort_by_key(|row| if query.backward { !row.id } else { row.id });
     let mut page = Page::empty();
     for row in rows {
-        if !query.is_filled_by(&page) {
+        if page.is_empty() || !query.is_filled_by(&page) {
             page.push(&row);
         }
     }

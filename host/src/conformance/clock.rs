@@ -1,0 +1,66 @@
+//! Gives a real store a fake wall clock.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::page::Row;
+use crate::store::{Store, Stored};
+use crate::wake::Bell;
+use crate::wit::{Change, Cursor, Entry, Intent, Lease, Mark, Page, Pushed, Query, Scan};
+
+pub struct Clocked {
+    pub store: Box<dyn Store>,
+    pub wall_ms: Arc<AtomicU64>,
+    /// When each event was appended.
+    pub stamps: HashMap<u64, u64>,
+}
+
+macro_rules! unchanged {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
+        fn $name(&mut self $(, $argument: $type)*) -> $result {
+            self.store.$name($($argument),*)
+        }
+    )*};
+}
+
+impl Store for Clocked {
+    fn begin(&mut self, intent: Intent) -> Stored<u64> {
+        self.store.begin(intent).map(|_| self.wall_ms.load(Relaxed))
+    }
+
+    fn append(&mut self, events: &Page, durable: bool) -> Stored<Vec<Pushed>> {
+        let results = self.store.append(events, durable)?;
+        self.stamps.extend(results.iter().filter(|new| !new.duplicate).map(|new| (new.id, self.wall_ms.load(Relaxed))));
+        Ok(results)
+    }
+
+    fn read(&mut self, query: &Query) -> Stored<Scan> {
+        let scan = self.store.read(query)?;
+        let stamped = scan.events.rows().map(|row| {
+            let ms = self.stamps[&row.id];
+            Row { seconds: (ms / 1000) as i64, nanos: (ms % 1000) as u32 * 1_000_000, ..row }
+        });
+        Ok(Scan { events: stamped.collect(), ..scan })
+    }
+
+    unchanged! {
+        commit(changes: &[Change], wake: bool) -> Stored<()>;
+        rollback() -> ();
+        cursors(worker: Option<&str>) -> Stored<Vec<Cursor>>;
+        marks(after: u64, through: u64, limit: u32) -> Stored<Vec<Mark>>;
+        leases(group: &str, after: u64, through: u64, limit: u32) -> Stored<Vec<Lease>>;
+        unfinished(group: &str, after: (u64, u64), limit: u32) -> Stored<Vec<Lease>>;
+        get_record(key: &str) -> Stored<Option<String>>;
+        records(prefix: &str) -> Stored<Vec<Entry>>;
+        size() -> Stored<u64>;
+        vacuum() -> Stored<()>;
+        bell() -> &mut dyn Bell;
+        take_note() -> Option<String>;
+        apply(changes: &[Change]) -> Stored<()>;
+        groups() -> Stored<Vec<String>>;
+        export(query: &Query) -> Stored<Page>;
+        import(events: &Page) -> Stored<()>;
+        set_end(end: u64) -> Stored<()>;
+    }
+}
