@@ -68,7 +68,10 @@ impl<'a> Run<'a> {
     pub fn next_value(&mut self, around: &mut dyn Surroundings) -> Result<Option<Value>> {
         while let Some(task) = self.task {
             around.news(false, &mut self.reports);
-            let step = self.instance.step(task, now_us(), &self.reports).inspect_err(|_| self.task = None)?;
+            let step = self
+                .instance
+                .step(task, now_us(), &self.reports)
+                .inspect_err(|_| self.task = None)?;
             self.reports.clear();
             if let Some(note) = self.instance.backend().take_note() {
                 around.note(&note);
@@ -79,12 +82,17 @@ impl<'a> Run<'a> {
                 Step::Warn(message) => around.warn(&message),
                 Step::Sleep(sleep) => self.sleep(sleep, around),
                 Step::ReadInput => self.reports.push(around.read_input()),
-                Step::LoadPlugins(plugins) => self.reports.push(Report::PluginsLoaded(self.plugins.load(&plugins))),
-                Step::Judge(events) => self.reports.push(Report::Verdicts(self.plugins.judge(&events))),
+                Step::LoadPlugins(plugins) => {
+                    self.reports.push(Report::PluginsLoaded(self.plugins.load(&plugins)))
+                }
+                Step::Judge(events) => {
+                    self.reports.push(Report::Verdicts(self.plugins.judge(&events)))
+                }
                 Step::Start(handler) => {
                     let token = handler.token;
                     if let Err(cause) = around.start(handler) {
-                        self.reports.push(Report::HandlerEnded((token, HandlerOutcome::NotStarted(cause))));
+                        self.reports
+                            .push(Report::HandlerEnded((token, HandlerOutcome::NotStarted(cause))));
                     }
                 }
                 Step::Stop(stop) => around.stop(stop),
@@ -106,11 +114,13 @@ impl<'a> Run<'a> {
                 Some(Wait::On { fd, within }) => (fd, within),
                 None => (None, None),
             };
-            let timeout = Duration::from_micros(left_us).min(within.unwrap_or(Duration::from_secs(3600)));
+            let timeout =
+                Duration::from_micros(left_us).min(within.unwrap_or(Duration::from_secs(3600)));
             let mut fds = around.watched();
             let own = fds.len();
             fds.extend(bell_fd.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)));
-            let interrupted = rustix::event::poll(&mut fds, Timespec::try_from(timeout).ok().as_ref()).is_err();
+            let interrupted =
+                rustix::event::poll(&mut fds, Timespec::try_from(timeout).ok().as_ref()).is_err();
             let ready = |fds: &[PollFd]| fds.iter().any(|fd| !fd.revents().is_empty());
             let (woken, readable) = (interrupted || ready(&fds[..own]), ready(&fds[own..]));
             if woken {

@@ -52,7 +52,12 @@ impl Error {
         &self.0.remedy
     }
 
-    fn new(kind: wit::ErrorKind, exit_code: u8, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+    fn new(
+        kind: wit::ErrorKind,
+        exit_code: u8,
+        message: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Self {
         Error(wit::Error { kind, exit_code, message: message.into(), remedy: remedy.into() })
     }
 

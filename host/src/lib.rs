@@ -34,8 +34,8 @@ mod wake;
 mod wit;
 
 pub use api::{
-    Acked, Batch, Claim, ClaimState, Durability, Event, Events, Feed, Filter, Lease, List, NewEvent,
-    Next, Options, Pushed, Queue, Start, Stopper, Ticket, Watch,
+    Acked, Batch, Claim, ClaimState, Durability, Event, Events, Feed, Filter, Lease, List,
+    NewEvent, Next, Options, Pushed, Queue, Start, Stopper, Ticket, Watch,
 };
 #[doc(hidden)]
 pub use cli::run as run_cli;

@@ -4,16 +4,19 @@ mod bindings {
     wasmtime::component::bindgen!({ path: "wit/queue", world: "queue" });
 }
 
+pub use bindings::Queue as World;
 pub use bindings::evq::queue::store::{
     Change, Cursor, Entry, Failure, Hint, Intent, Lease, Mark, Query, Scan, StoreError,
 };
 pub use bindings::evq::queue::types::{
-    ClaimState, Error, ErrorKind, Filter, Output, Page, Plugin, Pushed, Settings, Source, Start, StopRule,
+    ClaimState, Error, ErrorKind, Filter, Output, Page, Plugin, Pushed, Settings, Source, Start,
+    StopRule,
 };
-pub use bindings::evq::queue::values::{Claim, ClaimOutcome, Consumer, ConsumerKind, Status, Value};
+pub use bindings::evq::queue::values::{
+    Claim, ClaimOutcome, Consumer, ConsumerKind, Status, Value,
+};
 pub use bindings::evq::queue::{folder, store, types, values};
 pub use bindings::exports::evq::queue::tasks::{
     Handler, HandlerOutcome, PluginFailure, Report, Shortfall, Sleep, Step, Stop, Verdicts,
 };
 pub use bindings::exports::evq::queue::{claims, feeds, ledger, log, upkeep};
-pub use bindings::Queue as World;

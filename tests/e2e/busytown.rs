@@ -24,7 +24,10 @@ pub fn insert(connection: &Connection, payload: &[u8]) {
 }
 
 fn claim(connection: &Connection, event: i64) -> bool {
-    connection.execute("INSERT OR IGNORE INTO claims (event_id, worker_id) VALUES (?, 'town')", [event]).unwrap() == 1
+    connection
+        .execute("INSERT OR IGNORE INTO claims (event_id, worker_id) VALUES (?, 'town')", [event])
+        .unwrap()
+        == 1
 }
 
 fn set_cursor(connection: &Connection, since: i64) {
@@ -36,16 +39,27 @@ fn set_cursor(connection: &Connection, since: i64) {
 fn reading_leaves_the_file_as_it_is_and_mends_only_the_output() {
     let place = Place::new();
     let town = open(&place);
-    [&b"{\n  \"b\": 1.10\n}"[..], b"not json\n", b"\"caf\xe9\"", b""].iter().for_each(|payload| insert(&town, payload));
+    [&b"{\n  \"b\": 1.10\n}"[..], b"not json\n", b"\"caf\xe9\"", b""]
+        .iter()
+        .for_each(|payload| insert(&town, payload));
     set_cursor(&town, 2);
     claim(&town, 1);
     drop(town);
     let before = std::fs::read(place.path("events.db")).unwrap();
     let listing = place.run("list").ends(0, "event 2 is not valid JSON");
-    let payloads: Vec<_> = listing.lines().map(|line| line.split_once("\"payload\":").unwrap().1).collect();
-    assert_eq!(payloads, ["{\"b\":1.10}}", "\"not json\\n\"}", "\"\\\"caf\u{fffd}\\\"\"}", "\"\"}"]);
-    assert_eq!((place.cursor("w"), &place.json("check-claim --event 1")["worker_id"]), (2, &json!("town")));
-    ["events --json", "tail", "status", "claims", "next --timeout 0"].iter().for_each(|line| drop(place.ok(line)));
+    let payloads: Vec<_> =
+        listing.lines().map(|line| line.split_once("\"payload\":").unwrap().1).collect();
+    assert_eq!(
+        payloads,
+        ["{\"b\":1.10}}", "\"not json\\n\"}", "\"\\\"caf\u{fffd}\\\"\"}", "\"\"}"]
+    );
+    assert_eq!(
+        (place.cursor("w"), &place.json("check-claim --event 1")["worker_id"]),
+        (2, &json!("town"))
+    );
+    ["events --json", "tail", "status", "claims", "next --timeout 0"]
+        .iter()
+        .for_each(|line| drop(place.ok(line)));
     assert!(before == std::fs::read(place.path("events.db")).unwrap());
 }
 
@@ -61,10 +75,20 @@ fn both_programs_write_at_once_whichever_made_the_file() {
             let town = open(&place);
             let step = |event: &i64| match index {
                 0 => (insert(&town, b"{}"), claim(&town, *event)).1,
-                _ => (place.push("t"), place.json(&format!("claim --worker evq --event {event}"))["claimed"] == true).1,
+                _ => {
+                    (
+                        place.push("t"),
+                        place.json(&format!("claim --worker evq --event {event}"))["claimed"]
+                            == true,
+                    )
+                        .1
+                }
             };
             // From opposite ends, so that each wins some and meets the other's.
-            (1..=40).map(|event| if index == 0 { event } else { 41 - event }).filter(step).collect::<Vec<_>>()
+            (1..=40)
+                .map(|event| if index == 0 { event } else { 41 - event })
+                .filter(step)
+                .collect::<Vec<_>>()
         });
         assert_eq!(sorted(wins.concat()), Vec::from_iter(1..=40));
         assert_eq!(place.ids("list"), range(1, 80));

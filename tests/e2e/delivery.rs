@@ -10,7 +10,10 @@ fn two_terminals_coordinate() {
     place.push("task.created");
     assert_eq!(watch.json()["id"], 2);
     assert_eq!(place.ok("claim --worker coder --event 2"), "{\"claimed\":true}\n");
-    assert_eq!(place.ok("claim --worker tester --event 2"), "{\"claimed\":false,\"claimant\":\"coder\"}\n");
+    assert_eq!(
+        place.ok("claim --worker tester --event 2"),
+        "{\"claimed\":false,\"claimant\":\"coder\"}\n"
+    );
     assert_eq!(watch.end_by(Signal::INT).ok(), "");
     assert_eq!(place.cursor("coder"), 2);
     assert_eq!(place.files(), ["events.db"]);
@@ -21,7 +24,9 @@ fn two_terminals_coordinate() {
 fn a_full_output_consumes_nothing() {
     let place = Place::new();
     place.fill("t", 3);
-    for command in ["watch --worker w", "drain", "take", "next --follow", "list", "events --json", "tail"] {
+    for command in
+        ["watch --worker w", "drain", "take", "next --follow", "list", "events --json", "tail"]
+    {
         place.shell(&format!("evq {command} > /dev/full")).ends(3, "No space left");
     }
     assert_eq!(place.ids("watch --worker w --max-events 3"), [1, 2, 3]);
@@ -54,7 +59,10 @@ fn a_reader_that_is_ended_in_a_blocked_write_skips_nothing() {
         until(|| watch.has_ended());
         let written = ids(&watch.finish().out).len() as u64;
         let cursor = place.cursor("w");
-        assert!(cursor == written || signal == Signal::KILL && cursor < written, "{cursor} {written}");
+        assert!(
+            cursor == written || signal == Signal::KILL && cursor < written,
+            "{cursor} {written}"
+        );
         assert_eq!(place.ids("watch --worker w --idle-timeout 1ms"), range(cursor + 1, 20_000));
     }
 }
@@ -63,7 +71,12 @@ fn a_reader_that_is_ended_in_a_blocked_write_skips_nothing() {
 fn an_idle_follower_ends_when_its_reader_leaves() {
     let place = Place::new();
     place.push("t");
-    for command in ["watch --worker w --poll 1h", "next --follow", "tail -f", "events --follow --since-id 0 --poll-interval 1h"] {
+    for command in [
+        "watch --worker w --poll 1h",
+        "next --follow",
+        "tail -f",
+        "events --follow --since-id 0 --poll-interval 1h",
+    ] {
         let mut follower = place.spawn(command);
         follower.line();
         follower.close_output();
@@ -80,18 +93,32 @@ fn a_filtered_reader_passes_many_misses_once() {
     place.ok("push --worker rare --type hit");
     place.fill("miss", 5);
     for (name, filter) in [("a", "--type hit"), ("b", "--from-worker rare")] {
-        assert_eq!(place.ids(&format!("watch --worker {name} {filter} --idle-timeout 1ms")), [200_001]);
+        assert_eq!(
+            place.ids(&format!("watch --worker {name} {filter} --idle-timeout 1ms")),
+            [200_001]
+        );
         assert_eq!(place.cursor(name), 200_006);
-        assert_eq!(place.json(&format!("take --consumer {name} {filter}"))["cursor"]["through"], "200006");
-        assert_eq!(place.json(&format!("claim --worker x --next --group {name} {filter}"))["event"]["id"], 200_001);
-        assert_eq!(place.json(&format!("events --json {filter}"))["meta"]["pagination"]["cursor"], 200_006);
+        assert_eq!(
+            place.json(&format!("take --consumer {name} {filter}"))["cursor"]["through"],
+            "200006"
+        );
+        assert_eq!(
+            place.json(&format!("claim --worker x --next --group {name} {filter}"))["event"]["id"],
+            200_001
+        );
+        assert_eq!(
+            place.json(&format!("events --json {filter}"))["meta"]["pagination"]["cursor"],
+            200_006
+        );
     }
 }
 
 #[test]
 fn a_follower_of_a_missing_queue_misses_not_even_its_first_event() {
     let place = Place::new();
-    let followers = ["events --json --follow --poll-interval 1h", "tail -f --json", "list --wait 1h"].map(|line| place.spawn(line));
+    let followers =
+        ["events --json --follow --poll-interval 1h", "tail -f --json", "list --wait 1h"]
+            .map(|line| place.spawn(line));
     followers.iter().for_each(|follower| until(|| follower.errors().contains("there is no queue")));
     assert_eq!(place.files(), [""; 0]);
     place.push("t");

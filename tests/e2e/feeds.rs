@@ -24,9 +24,17 @@ impl Feed {
 
     fn add(&self, count: usize) {
         if self.is_folder() {
-            crate::shelbi::append(&self.place, "2030-05-06T07:08:09Z project=shop message=hello\n".repeat(count));
+            crate::shelbi::append(
+                &self.place,
+                "2030-05-06T07:08:09Z project=shop message=hello\n".repeat(count),
+            );
         } else {
-            self.place.feed(&format!("push --stdin --worker w --type t {}", self.flags), "{}".repeat(count)).ok();
+            self.place
+                .feed(
+                    &format!("push --stdin --worker w --type t {}", self.flags),
+                    "{}".repeat(count),
+                )
+                .ok();
         }
     }
 
@@ -68,10 +76,15 @@ fn a_killed_follower_s_batch_comes_again_though_the_log_grew() {
         let mut follower = feed.spawn("next --follow --visibility-timeout 20ms");
         for attempt in [2, 3] {
             let again = follower.json();
-            assert_eq!(json!([again["delivery_id"], again["events"], again["attempt"]]), json!([first["delivery_id"], first["events"], attempt]));
+            assert_eq!(
+                json!([again["delivery_id"], again["events"], again["attempt"]]),
+                json!([first["delivery_id"], first["events"], attempt])
+            );
         }
         assert_eq!(feed.ack(&first)["outcome"], "acked");
-        let next = std::iter::repeat_with(|| follower.json()).find(|batch| batch["delivery_id"] != first["delivery_id"]).unwrap();
+        let next = std::iter::repeat_with(|| follower.json())
+            .find(|batch| batch["delivery_id"] != first["delivery_id"])
+            .unwrap();
         assert_eq!((count(&next), &next["cursor"]["from"]), (3, &first["cursor"]["through"]));
     });
 }
@@ -84,7 +97,10 @@ fn a_follower_killed_before_its_batch_is_out_loses_nothing() {
         follower.await_stall();
         drop(follower);
         let batch = feed.json("take");
-        assert_eq!((count(&batch), &batch["cursor"]["from"], &batch["attempt"], &batch["more"]), (1000, &json!("0"), &json!(2), &json!(true)));
+        assert_eq!(
+            (count(&batch), &batch["cursor"]["from"], &batch["attempt"], &batch["more"]),
+            (1000, &json!("0"), &json!(2), &json!(true))
+        );
     });
 }
 
@@ -130,11 +146,16 @@ fn a_newer_follower_takes_over() {
 fn each_signal_ends_a_follower_with_a_notice() {
     on_both_stores(|feed| {
         feed.add(1);
-        for (signal, name) in [(Signal::TERM, "SIGTERM"), (Signal::HUP, "SIGHUP"), (Signal::INT, "SIGINT")] {
+        for (signal, name) in
+            [(Signal::TERM, "SIGTERM"), (Signal::HUP, "SIGHUP"), (Signal::INT, "SIGINT")]
+        {
             let mut follower = feed.spawn("next --follow");
             assert_eq!(count(&follower.json()), 1);
             let notice = parse(&follower.end_by(signal).ok());
-            assert_eq!(json!([notice["feed"], notice["project"], notice["reason"]]), json!(["terminated", "shop", name]));
+            assert_eq!(
+                json!([notice["feed"], notice["project"], notice["reason"]]),
+                json!(["terminated", "shop", name])
+            );
         }
     });
 }
@@ -156,7 +177,9 @@ fn a_follower_that_waits_for_a_lock_still_ends() {
 fn a_drain_into_a_full_disk_moves_nothing() {
     on_both_stores(|feed| {
         feed.add(3);
-        feed.place.shell(&format!("evq drain {} > /dev/full", feed.flags)).ends(3, "could not be written");
+        feed.place
+            .shell(&format!("evq drain {} > /dev/full", feed.flags))
+            .ends(3, "could not be written");
         assert_eq!(count(&feed.json("drain")), 3);
     });
 }
@@ -165,7 +188,12 @@ fn a_drain_into_a_full_disk_moves_nothing() {
 fn a_batch_holds_about_a_mebibyte_but_at_least_one_event() {
     let place = Place::new();
     let event = |bytes: usize| json!({"payload": "x".repeat(bytes)}).to_string();
-    place.feed("push --stdin --worker w --type t", [2 << 20, 400_000, 400_000, 400_000].map(event).concat()).ok();
+    place
+        .feed(
+            "push --stdin --worker w --type t",
+            [2 << 20, 400_000, 400_000, 400_000].map(event).concat(),
+        )
+        .ok();
     for expected in [vec![1], vec![2, 3], vec![4]] {
         let batch = place.json("take");
         assert_eq!(event_ids(&batch), expected);

@@ -31,7 +31,11 @@ fn every_way_of_saving_a_file_loads_the_same() {
     ];
     for (index, variant) in variants.iter().enumerate() {
         place.feed(&format!("push --stdin --db {index}.db"), variant).ok();
-        assert_eq!(without_times(&place.ok(&format!("list --db {index}.db"))), without_times(&expected), "{index}");
+        assert_eq!(
+            without_times(&place.ok(&format!("list --db {index}.db"))),
+            without_times(&expected),
+            "{index}"
+        );
     }
     place.feed("push --stdin", utf16(CLEAN, u16::to_le_bytes)).ends(1, "UTF-16 with a BOM");
     place.feed("push --stdin --worker w", b"{\"type\":\"caf\xe9\"}").ends(1, "not UTF-8");
@@ -40,7 +44,10 @@ fn every_way_of_saving_a_file_loads_the_same() {
 #[test]
 fn a_payload_file_may_be_pretty_utf16_or_stdin() {
     let place = Place::new();
-    place.write("my payload.json", utf16("\u{feff}{\r\n  \"n\": 18446744073709551617\r\n}\r\n", u16::to_le_bytes));
+    place.write(
+        "my payload.json",
+        utf16("\u{feff}{\r\n  \"n\": 18446744073709551617\r\n}\r\n", u16::to_le_bytes),
+    );
     place.ok("push --worker w --type t --payload-file 'my payload.json'");
     place.feed("push --worker w --type t --payload-file -", "{\"n\": 18446744073709551617}").ok();
     assert_eq!(place.ok("list").matches("\"payload\":{\"n\":18446744073709551617}}\n").count(), 2);
@@ -49,7 +56,16 @@ fn a_payload_file_may_be_pretty_utf16_or_stdin() {
 #[test]
 fn odd_paths_are_only_paths() {
     let place = Place::new();
-    for name in ["a b.db", "a?mode=ro", "a#b", "%41", "file:x?mode=memory", ":memory:", "очередь", "it\"s $HOME"] {
+    for name in [
+        "a b.db",
+        "a?mode=ro",
+        "a#b",
+        "%41",
+        "file:x?mode=memory",
+        ":memory:",
+        "очередь",
+        "it\"s $HOME",
+    ] {
         place.ok(&format!("push --worker w --type t --db '{name}'"));
         assert!(place.files().contains(&name.into()), "{name}");
         let ack = place.json(&format!("take --db '{name}'"))["ack"].as_str().unwrap().to_owned();
@@ -87,7 +103,9 @@ fn endless_input_is_refused_under_a_memory_cap() {
         ("cat /dev/zero", "--stdin", "NUL"),
         ("{ printf 1; tr '\\0' ' ' < /dev/zero; }", "--payload-file -", "16 MiB"),
     ] {
-        place.shell(&format!("ulimit -v 1048576; {source} | evq push --worker w --type t {flags}")).ends(1, cause);
+        place
+            .shell(&format!("ulimit -v 1048576; {source} | evq push --worker w --type t {flags}"))
+            .ends(1, cause);
     }
 }
 
@@ -122,6 +140,8 @@ fn an_atomic_load_holds_no_lock_while_its_pipe_is_slow() {
     load.send(&format!("{{\"payload\":\"{}\"}}\n", "x".repeat(1000)).repeat(3000));
     assert_eq!(place.push("single"), 1);
     assert_eq!(ids(&load.finish().ok()), range(2, 3001));
-    place.feed("push --stdin --atomic --worker w --type t", " {}\n".repeat(600_000) + "{").ends(1, "line 600001");
+    place
+        .feed("push --stdin --atomic --worker w --type t", " {}\n".repeat(600_000) + "{")
+        .ends(1, "line 600001");
     assert_eq!(place.push("single"), 3002);
 }

@@ -22,7 +22,11 @@ fn failures_are_envelopes() {
     ] {
         let envelope = parse(&place.run(&format!("events --json {flags}")).ends(status, ""));
         let error = &envelope["errors"][0];
-        assert_eq!(json!([envelope["ok"], envelope["data"], error["code"], error["exit_code"]]), json!([false, null, code, status]), "{flags}");
+        assert_eq!(
+            json!([envelope["ok"], envelope["data"], error["code"], error["exit_code"]]),
+            json!([false, null, code, status]),
+            "{flags}"
+        );
         assert_eq!(place.run(&format!("events {flags}")).ends(status, ""), "");
     }
 }
@@ -33,7 +37,10 @@ fn a_locked_file_is_an_envelope_too() {
     place.push("t");
     let other = place.sql("events.db");
     other.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE").unwrap();
-    assert_eq!(parse(&place.run("events --json --lock-timeout 10ms").ends(4, "locked"))["errors"][0]["code"], "LOCKED");
+    assert_eq!(
+        parse(&place.run("events --json --lock-timeout 10ms").ends(4, "locked"))["errors"][0]["code"],
+        "LOCKED"
+    );
 }
 
 #[test]
@@ -66,8 +73,8 @@ fn the_table_has_a_line_for_each_event_and_no_frames() {
 fn a_stream_of_misses_puts_off_no_time_out() {
     let place = Place::quick();
     let mut load = place.spawn("push --stdin --worker w --type miss");
-    let mut readers =
-        ["--follow --idle-timeout 0.3", "--wait --wait-timeout 0.3"].map(|flags| place.spawn(&format!("events --json --job 9 {flags}")));
+    let mut readers = ["--follow --idle-timeout 0.3", "--wait --wait-timeout 0.3"]
+        .map(|flags| place.spawn(&format!("events --json --job 9 {flags}")));
     until(|| {
         load.send("{}\n");
         load.line();

@@ -3,7 +3,9 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use evq::{ClaimState, ErrorKind, Feed, Filter, List, NewEvent, Next, Options, Queue, Ticket, Watch};
+use evq::{
+    ClaimState, ErrorKind, Feed, Filter, List, NewEvent, Next, Options, Queue, Ticket, Watch,
+};
 
 use crate::support::*;
 
@@ -17,11 +19,21 @@ fn events_pass_between_the_library_and_the_command() {
     let mut queue = open(&place);
     let event = NewEvent::new("a.b", "w").payload("[1.10, 2]").project("p").job(3).key("k");
     let pushed = queue.push_all([event.clone(), event]).unwrap();
-    assert_eq!(pushed.iter().map(|one| (one.id, one.duplicate)).collect::<Vec<_>>(), [(1, false), (1, true)]);
+    assert_eq!(
+        pushed.iter().map(|one| (one.id, one.duplicate)).collect::<Vec<_>>(),
+        [(1, false), (1, true)]
+    );
     assert_eq!(place.push("c"), 2);
-    let listed = queue.list(&List::new().filter(Filter::new().event_type("a.*"))).unwrap().map(Result::unwrap).collect::<Vec<_>>();
+    let listed = queue
+        .list(&List::new().filter(Filter::new().event_type("a.*")))
+        .unwrap()
+        .map(Result::unwrap)
+        .collect::<Vec<_>>();
     let [event] = &listed[..] else { panic!("{listed:?}") };
-    assert_eq!((&*event.payload, &*event.project, event.job, event.worker.as_deref()), ("[1.10,2]", "p", Some(3), Some("w")));
+    assert_eq!(
+        (&*event.payload, &*event.project, event.job, event.worker.as_deref()),
+        ("[1.10,2]", "p", Some(3), Some("w"))
+    );
 
     let error = queue.push(NewEvent::new("t", "w").payload("{")).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Invalid);
@@ -47,12 +59,19 @@ fn another_thread_can_stop_a_wait() {
     place.push("t");
     let (sender, received) = mpsc::channel();
     let warn = sender.clone();
-    let mut queue = Queue::open_with(place.path("events.db"), Options::new().on_warning(move |text| warn.send(text.to_owned()).unwrap())).unwrap();
+    let mut queue = Queue::open_with(
+        place.path("events.db"),
+        Options::new().on_warning(move |text| warn.send(text.to_owned()).unwrap()),
+    )
+    .unwrap();
     queue.set_cursor("far", 9).unwrap();
     assert!(received.recv().unwrap().contains("past the end"));
     let stopper = queue.stopper().unwrap();
     let watcher = std::thread::spawn(move || {
-        queue.watch("w", &Watch::new()).unwrap().for_each(|event| sender.send(event.unwrap().event_type).unwrap());
+        queue
+            .watch("w", &Watch::new())
+            .unwrap()
+            .for_each(|event| sender.send(event.unwrap().event_type).unwrap());
         queue.push(NewEvent::new("last", "w")).unwrap().id
     });
     assert_eq!(received.recv().unwrap(), "t");

@@ -28,10 +28,21 @@ fn every_reading_command_takes_a_plugin() {
     assert_eq!(event_ids(&place.json("next --timeout 0 --consumer a --filter odd.wasm")), [1, 3]);
     assert_eq!(event_ids(&place.json("take --consumer a --max-batch 1 --filter odd.wasm")), [1]);
     // The stored filter is found from another folder.
-    assert_eq!(event_ids(&parse(&place.shell("mkdir far; cd far; evq drain --db ../events.db --consumer a").ok())), [1, 3]);
+    assert_eq!(
+        event_ids(&parse(
+            &place.shell("mkdir far; cd far; evq drain --db ../events.db --consumer a").ok()
+        )),
+        [1, 3]
+    );
     assert_eq!(place.json("claim --worker x --next --filter odd.wasm")["event"]["id"], 1);
-    assert_eq!(place.json("work --worker x --max-events 1 --filter odd.wasm -- true")["event_id"], 3);
-    assert_eq!(place.json("filter check odd.wasm"), json!({"loads": true, "imports": [], "wants": ["*"]}));
+    assert_eq!(
+        place.json("work --worker x --max-events 1 --filter odd.wasm -- true")["event_id"],
+        3
+    );
+    assert_eq!(
+        place.json("filter check odd.wasm"),
+        json!({"loads": true, "imports": [], "wants": ["*"]})
+    );
 }
 
 #[test]
@@ -39,17 +50,26 @@ fn a_plugin_that_misbehaves_stops_the_command_before_its_event() {
     for (imports, mischief, cause) in [
         ("", "unreachable", "it trapped"),
         ("", "(loop $spin (br $spin))", "time budget"),
-        (SLEEP, "(loop $nap (call $block (call $timer (i64.const 3600000000000))) (br $nap))", "time budget"),
+        (
+            SLEEP,
+            "(loop $nap (call $block (call $timer (i64.const 3600000000000))) (br $nap))",
+            "time budget",
+        ),
         (SLEEP, "(call $block (call $timer (i64.const 3600000000000)))", "time budget"),
         ("", "(call $recurse)", "stack"),
-        ("", "(loop $grow (br_if $grow (i32.ne (memory.grow (i32.const 100)) (i32.const -1)))) unreachable", "128 MiB"),
+        (
+            "",
+            "(loop $grow (br_if $grow (i32.ne (memory.grow (i32.const 100)) (i32.const -1)))) unreachable",
+            "128 MiB",
+        ),
     ] {
         let place = with_events(3);
         misbehaving(&place, imports, mischief);
         let ran = place.run("watch --worker w --filter p.wasm --max-events 3");
         assert!(ran.err.contains("p.wasm failed on event 2"), "{mischief}: {ran:?}");
         assert_eq!((ids(&ran.ends(3, cause)), place.cursor("w")), (vec![1], 1));
-        let skipping = place.run("watch --worker w --filter p.wasm --on-filter-error skip --max-events 1");
+        let skipping =
+            place.run("watch --worker w --filter p.wasm --on-filter-error skip --max-events 1");
         assert_eq!(ids(&skipping.ends(0, "event 2")), [3]);
     }
 }
@@ -71,7 +91,8 @@ fn a_plugin_sees_no_files_or_variables_and_prints_nowhere() {
         (import "wasi:filesystem/preopens@0.2.0" "get-directories" (func $folders (param i32)))
         (import "wasi:cli/stdout@0.2.0" "get-stdout" (func $stdout (result i32)))
         (import "wasi:io/streams@0.2.0" "[method]output-stream.blocking-write-and-flush" (func $write (param i32 i32 i32 i32)))"#;
-    let accept_if_both_are_empty = "(call $write (call $stdout) (i32.const 32) (i32.const 4) (i32.const 96))
+    let accept_if_both_are_empty =
+        "(call $write (call $stdout) (i32.const 32) (i32.const 4) (i32.const 96))
         (i64.store (i32.const 64) (i64.const -1)) (i64.store (i32.const 72) (i64.const -1))
         (call $variables (i32.const 64)) (call $folders (i32.const 72))
         (i32.eqz (i32.or (i32.load (i32.const 68)) (i32.load (i32.const 76))))";
@@ -89,7 +110,11 @@ fn a_file_that_is_no_plugin_says_why_and_changes_nothing() {
     place.write("empty.wasm", wat::parse_str("(component)").unwrap());
     place.write("future.wasm", module("2.0.0", "", "i32.const 1"));
     place.write("short.wasm", &module("1.0.0", "", "i32.const 1")[..60]);
-    place.write("preview1.wasm", wat::parse_str(r#"(module (import "wasi_snapshot_preview1" "sched_yield" (func)))"#).unwrap());
+    place.write(
+        "preview1.wasm",
+        wat::parse_str(r#"(module (import "wasi_snapshot_preview1" "sched_yield" (func)))"#)
+            .unwrap(),
+    );
     for (file, cause) in [
         ("missing", "cannot read"),
         ("text", "not a WebAssembly file"),
@@ -98,7 +123,10 @@ fn a_file_that_is_no_plugin_says_why_and_changes_nothing() {
         ("short", "core module"),
         ("preview1", "wasi_snapshot_preview1"),
     ] {
-        assert_eq!(parse(&place.run(&format!("filter check {file}.wasm")).ends(1, cause))["loads"], false);
+        assert_eq!(
+            parse(&place.run(&format!("filter check {file}.wasm")).ends(1, cause))["loads"],
+            false
+        );
         for command in ["watch --worker w", "take --consumer c", "claim --worker x --next"] {
             place.run(&format!("{command} --filter {file}.wasm")).ends(1, cause);
         }
@@ -109,7 +137,11 @@ fn a_file_that_is_no_plugin_says_why_and_changes_nothing() {
 #[test]
 fn a_cache_entry_is_used_only_if_it_is_whole_private_and_of_this_plugin() {
     let place = with_events(2).with("XDG_CACHE_HOME", "relative/so/ignored");
-    let cache = place.path(if cfg!(target_os = "macos") { "Library/Caches/evq/plugins" } else { ".cache/evq/plugins" });
+    let cache = place.path(if cfg!(target_os = "macos") {
+        "Library/Caches/evq/plugins"
+    } else {
+        ".cache/evq/plugins"
+    });
     let entries = || sorted(fs::read_dir(&cache).unwrap().map(|entry| entry.unwrap().path()));
     let identity = |entry: &Path| std::os::unix::fs::MetadataExt::ino(&entry.metadata().unwrap());
     place.write("p.wasm", module("1.0.0", "", "i32.const 1"));
@@ -122,11 +154,16 @@ fn a_cache_entry_is_used_only_if_it_is_whole_private_and_of_this_plugin() {
     assert_eq!((place.ids("list --filter p.wasm"), identity(&entry)), (vec![1], first));
     assert_eq!(cache.metadata().unwrap().permissions().mode() & 0o777, 0o700);
 
-    for (content, mode) in [(&code[..code.len() / 2], 0o600), (&stale_code, 0o600), (b"", 0o600), (&code, 0o666)] {
+    for (content, mode) in
+        [(&code[..code.len() / 2], 0o600), (&stale_code, 0o600), (b"", 0o600), (&code, 0o666)]
+    {
         fs::write(&entry, content).unwrap();
         fs::set_permissions(&entry, fs::Permissions::from_mode(mode)).unwrap();
         assert_eq!(place.ids("list --filter p.wasm"), [1]);
-        assert!(fs::read(&entry).unwrap() == code && entry.metadata().unwrap().permissions().mode() & 0o777 == 0o600);
+        assert!(
+            fs::read(&entry).unwrap() == code
+                && entry.metadata().unwrap().permissions().mode() & 0o777 == 0o600
+        );
     }
 }
 
@@ -156,7 +193,14 @@ fn the_example_plugins_work() {
     ] {
         assert_eq!(place.ids(&format!("list {}", flag(filter))), expected, "{filter}");
     }
-    assert_eq!(place.ids(&format!("list {} {}", flag("type_regex.wasm=.*created"), flag("payload_field.wasm=user"))), [1]);
+    assert_eq!(
+        place.ids(&format!(
+            "list {} {}",
+            flag("type_regex.wasm=.*created"),
+            flag("payload_field.wasm=user")
+        )),
+        [1]
+    );
     for filter in ["type_regex.wasm=a)(b", "type_regex.wasm", "payload_field.wasm==1"] {
         place.run(&format!("list {}", flag(filter))).ends(1, "refuses its configuration");
     }
@@ -169,7 +213,13 @@ fn a_new_plugin_builds_as_it_stands() {
     place.ok("filter new urgent");
     place.run("filter new urgent").ends(2, "not empty");
     let plugin = cargo_build(&place.path("urgent")).join("filter.wasm");
-    assert_eq!(place.ids(&format!("watch --worker me --idle-timeout 1ms --filter '{}=urgent'", plugin.display())), [1]);
+    assert_eq!(
+        place.ids(&format!(
+            "watch --worker me --idle-timeout 1ms --filter '{}=urgent'",
+            plugin.display()
+        )),
+        [1]
+    );
 }
 
 #[test]

@@ -9,14 +9,21 @@ use crate::support::*;
 const CURSOR: &str = "projects/shop/event-cursor";
 
 pub fn lock(place: &Place) -> File {
-    let file = File::options().append(true).create(true).open(place.path("events.log.lock")).unwrap();
+    let file =
+        File::options().append(true).create(true).open(place.path("events.log.lock")).unwrap();
     file.lock().unwrap();
     file
 }
 
 pub fn append(place: &Place, text: impl AsRef<[u8]>) {
     let _lock = lock(place);
-    File::options().append(true).create(true).open(place.path("events.log")).unwrap().write_all(text.as_ref()).unwrap();
+    File::options()
+        .append(true)
+        .create(true)
+        .open(place.path("events.log"))
+        .unwrap()
+        .write_all(text.as_ref())
+        .unwrap();
 }
 
 /// A line of 64 bytes.
@@ -31,7 +38,11 @@ fn rotate(place: &Place, base: u64, whole: bool) {
     place.write("events.log.rotation.json", intent.to_string());
     fs::rename(place.path("events.log"), place.path("events.log.1")).unwrap();
     if whole {
-        place.write("events.log.index.json", json!({"version": 1, "previous_base": base, "current_base": base + old.len()}).to_string());
+        place.write(
+            "events.log.index.json",
+            json!({"version": 1, "previous_base": base, "current_base": base + old.len()})
+                .to_string(),
+        );
         fs::remove_file(place.path("events.log.rotation.json")).unwrap();
     }
 }
@@ -43,7 +54,12 @@ fn folder() -> Place {
 }
 
 fn cursors(batch: &Value) -> Vec<u64> {
-    batch["events"].as_array().unwrap().iter().map(|event| event["cursor"].as_str().unwrap().parse().unwrap()).collect()
+    batch["events"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|event| event["cursor"].as_str().unwrap().parse().unwrap())
+        .collect()
 }
 
 #[test]
@@ -51,28 +67,48 @@ fn lines_become_events_of_their_projects() {
     let place = folder();
     place.write("projects/shop/tasks/one.md", "---\nid: t-1\n---\n");
     let first = "2030-05-06T07:08:09+00:00 project=shop workspace=w1 working -> blocked";
-    append(&place, format!("{first}\n\nT task=t-1 a -> b\r\nT task=t-2\nT project=other task=t-1\n"));
+    append(
+        &place,
+        format!("{first}\n\nT task=t-1 a -> b\r\nT task=t-2\nT project=other task=t-1\n"),
+    );
     append(&place, b"T project=shop note=\xff\x1b\nT project=shop half");
     let drained = place.ok("drain --root . -p shop");
     assert!(drained.starts_with(&format!(
         r#"{{"project":"shop","cursor":"151","events":[{{"cursor":"71","offset":0,"timestamp":"2030-05-06T07:08:09+00:00","kind":"workspace_transition","raw":"{first}","workspace":"w1","from":"working","to":"blocked","metadata":{{"project":"shop","workspace":"w1"}}}},"#
     )), "{drained}");
     assert_eq!((cursors(&parse(&drained)), place.read(CURSOR)), (vec![71, 91, 151], "151".into()));
-    assert_eq!(place.ok("tail --root . -p shop"), format!("{first}\nT project=shop note=\u{fffd}\\u{{1b}}\n"));
-    assert_eq!(place.json("list --root . --type task_transition")["payload"], json!({"task": "t-1"}));
+    assert_eq!(
+        place.ok("tail --root . -p shop"),
+        format!("{first}\nT project=shop note=\u{fffd}\\u{{1b}}\n")
+    );
+    assert_eq!(
+        place.json("list --root . --type task_transition")["payload"],
+        json!({"task": "t-1"})
+    );
     assert_eq!(place.json("events --json --root .")["data"]["count"], 5);
     append(&place, "=written\n");
-    assert_eq!(place.json("take --root . -p shop")["events"][0]["raw"], "T project=shop half=written");
+    assert_eq!(
+        place.json("take --root . -p shop")["events"][0]["raw"],
+        "T project=shop half=written"
+    );
 }
 
 #[test]
 fn the_log_is_never_written() {
     let place = folder();
     append(&place, line(1));
-    for command in ["push --worker w --type t", "claim --worker w --event 64", "watch --worker w", "work --worker w -- true", "prune --keep 0"] {
+    for command in [
+        "push --worker w --type t",
+        "claim --worker w --event 64",
+        "watch --worker w",
+        "work --worker w -- true",
+        "prune --keep 0",
+    ] {
         place.run(&format!("--root . {command}")).ends(2, "shelbi's");
     }
-    ["status", "tail", "list", "next --timeout 0 -p shop"].iter().for_each(|command| drop(place.ok(&format!("--root . {command}"))));
+    ["status", "tail", "list", "next --timeout 0 -p shop"]
+        .iter()
+        .for_each(|command| drop(place.ok(&format!("--root . {command}"))));
     assert_eq!(place.read("events.log"), line(1));
     assert!(!place.path("projects/shop").exists());
 }
@@ -83,7 +119,10 @@ fn the_cursor_is_shared_in_mid_stream() {
     append(&place, [1, 2, 3].map(line).concat());
     let mut follower = place.spawn("next --follow --root . -p shop");
     assert_eq!(cursors(&follower.json()), [64, 128, 192]);
-    assert_eq!((place.read(CURSOR), place.read("projects/shop/event-follower")), ("0".into(), follower.pid().to_string()));
+    assert_eq!(
+        (place.read(CURSOR), place.read("projects/shop/event-follower")),
+        ("0".into(), follower.pid().to_string())
+    );
     place.shell(&format!("printf 64 > new && mv new {CURSOR}")).ok();
     assert_eq!(follower.json()["delivery_id"], "shelbi-event/shop/64-192");
     place.shell("printf 1 > new && mv new projects/shop/event-follower").ok();
@@ -103,7 +142,8 @@ fn followers_pass_a_rotation_even_one_whose_writer_died() {
     for whole in [true, false] {
         let place = folder();
         append(&place, line(1));
-        let (mut feed, mut tail) = (place.spawn("next --follow --root . -p shop"), place.spawn("tail -f --root ."));
+        let (mut feed, mut tail) =
+            (place.spawn("next --follow --root . -p shop"), place.spawn("tail -f --root ."));
         let first = feed.json();
         assert_eq!(tail.line(), line(1));
         append(&place, line(2));
@@ -138,7 +178,10 @@ fn a_garbled_cursor_is_an_error_that_drain_repairs() {
     place.write(CURSOR, "6four");
     place.run("drain --root . -p shop").ends(3, "--cursor");
     place.run("ack --root . shelbi-event/shop/0-64").ends(3, "not a cursor");
-    assert_eq!(parse(&place.run("next --follow --root . -p shop").ends(3, "not a cursor"))["feed"], "failed");
+    assert_eq!(
+        parse(&place.run("next --follow --root . -p shop").ends(3, "not a cursor"))["feed"],
+        "failed"
+    );
     assert_eq!(place.read(CURSOR), "6four");
     assert_eq!(cursors(&place.json("drain --root . -p shop --cursor 64")), [128]);
     assert_eq!(place.read(CURSOR), "128");
@@ -147,13 +190,23 @@ fn a_garbled_cursor_is_an_error_that_drain_repairs() {
 #[test]
 fn the_folder_and_project_are_found_as_shelbi_finds_them() {
     let place = Place::new();
-    let machine = |kind: &str, folder: &str| format!("machines:\n  - kind: {kind}\n    work_dir: {folder}\n");
+    let machine =
+        |kind: &str, folder: &str| format!("machines:\n  - kind: {kind}\n    work_dir: {folder}\n");
     place.write(".shelbi/projects/outer.yaml", machine("local", "~/code"));
-    place.write(".shelbi/projects/inner/local.yaml", machine("local", &place.path("code/inner").display().to_string()));
+    place.write(
+        ".shelbi/projects/inner/local.yaml",
+        machine("local", &place.path("code/inner").display().to_string()),
+    );
     place.write(".shelbi/projects/remote.yaml", machine("ssh", "~/code/inner/src"));
     place.write("code/inner/src/file", "");
-    let project = |script: &str| parse(&place.shell(&format!("{script} evq orchestrator events drain")).ok())["project"].clone();
-    assert_eq!([project("cd code;"), project("cd code/inner/src;"), project("SHELBI_PROJECT=remote")], ["outer", "inner", "remote"]);
+    let project = |script: &str| {
+        parse(&place.shell(&format!("{script} evq orchestrator events drain")).ok())["project"]
+            .clone()
+    };
+    assert_eq!(
+        [project("cd code;"), project("cd code/inner/src;"), project("SHELBI_PROJECT=remote")],
+        ["outer", "inner", "remote"]
+    );
     place.run("orchestrator events drain").ends(1, "inner, outer, remote");
     place.run("orchestrator events drain -p innr").ends(1, "inner, outer, remote");
     assert!(!place.path(".shelbi/projects/innr").exists());

@@ -56,7 +56,10 @@ fn a_stalled_reader_does_not_make_the_wal_grow() {
     place.fill("t", 5000);
     let readers = ["watch --worker w", "list --limit 0", "drain"].map(|line| place.spawn(line));
     readers.iter().for_each(Running::await_stall);
-    let (mut load, line) = (place.spawn("push --stdin --worker w --type t"), json!({"payload": "x".repeat(1 << 20)}).to_string());
+    let (mut load, line) = (
+        place.spawn("push --stdin --worker w --type t"),
+        json!({"payload": "x".repeat(1 << 20)}).to_string(),
+    );
     for _ in 0..200 {
         load.send(&line);
         load.line();
@@ -66,7 +69,9 @@ fn a_stalled_reader_does_not_make_the_wal_grow() {
 
 #[test]
 fn a_follower_says_when_its_file_is_deleted_or_replaced() {
-    for script in ["rm events.db", "evq push --db new.db --worker w --type t && mv new.db events.db"] {
+    for script in
+        ["rm events.db", "evq push --db new.db --worker w --type t && mv new.db events.db"]
+    {
         let place = Place::new();
         place.push("t");
         let mut watch = place.spawn("watch --worker w --poll 1h");
@@ -79,13 +84,27 @@ fn a_follower_says_when_its_file_is_deleted_or_replaced() {
 #[test]
 fn other_files_are_refused_by_name_and_left_unchanged() {
     let place = Place::new();
-    place.write("notes.db", "Not a database at all, but long enough to be taken for a header. ".repeat(9));
+    place.write(
+        "notes.db",
+        "Not a database at all, but long enough to be taken for a header. ".repeat(9),
+    );
     place.sql("foreign.db").execute_batch("CREATE TABLE events (name TEXT)").unwrap();
     place.ok("push --db newer.db --worker w --type t");
     place.sql("newer.db").execute_batch("PRAGMA user_version = 2").unwrap();
-    for (file, cause) in [("notes.db", "not a queue"), ("foreign.db", "another program's"), ("newer.db", "has format 2")] {
+    for (file, cause) in [
+        ("notes.db", "not a queue"),
+        ("foreign.db", "another program's"),
+        ("newer.db", "has format 2"),
+    ] {
         let before = fs::read(place.path(file)).unwrap();
-        for command in ["list", "push --worker w --type t", "watch --worker w", "take", "prune --keep 0", "copy --to c.db"] {
+        for command in [
+            "list",
+            "push --worker w --type t",
+            "watch --worker w",
+            "take",
+            "prune --keep 0",
+            "copy --to c.db",
+        ] {
             assert_eq!(place.run(&format!("{command} --db {file}")).ends(3, cause), "");
         }
         assert!(before == fs::read(place.path(file)).unwrap(), "{file}");
@@ -107,10 +126,16 @@ fn a_damaged_file_is_never_an_empty_success() {
     bytes[middle..middle + (64 << 10)].fill(0xff);
     place.write("events.db", bytes);
     place.run("list --limit 0").ends(3, "damaged");
-    assert_eq!(parse(&place.run("events --json --limit 0").ends(3, "damaged"))["errors"][0]["code"], "INTERNAL");
+    assert_eq!(
+        parse(&place.run("events --json --limit 0").ends(3, "damaged"))["errors"][0]["code"],
+        "INTERNAL"
+    );
     let mut stream = lines(&place.run("events --json --follow --since-id 0").ends(3, "damaged"));
     let frame = stream.pop().unwrap();
-    assert_eq!((&frame["control"]["reason"], &frame["control"]["exit_code"]), (&json!("sqlite_error"), &json!(3)));
+    assert_eq!(
+        (&frame["control"]["reason"], &frame["control"]["exit_code"]),
+        (&json!("sqlite_error"), &json!(3))
+    );
     assert!(!stream.is_empty() && numbers(&stream, "id") == range(1, stream.len() as u64));
 }
 
@@ -118,8 +143,12 @@ fn a_damaged_file_is_never_an_empty_success() {
 fn a_read_only_folder_can_be_read() {
     let place = Place::new();
     place.shell("mkdir shut && cp \"$(command -v evq)\" . && evq push --db 'shut/a?#.db' --worker w --type t").ok();
-    let permit = |name, mode| fs::set_permissions(place.path(name), fs::Permissions::from_mode(mode)).unwrap();
-    [("", 0o755), ("shut/a?#.db", 0o444), ("shut", 0o555)].into_iter().for_each(|(name, mode)| permit(name, mode));
+    let permit = |name, mode| {
+        fs::set_permissions(place.path(name), fs::Permissions::from_mode(mode)).unwrap()
+    };
+    [("", 0o755), ("shut/a?#.db", 0o444), ("shut", 0o555)]
+        .into_iter()
+        .for_each(|(name, mode)| permit(name, mode));
     let run = |line| {
         let mut command = place.program(place.path("evq"));
         if rustix::process::geteuid().is_root() {
@@ -137,7 +166,9 @@ fn a_read_only_folder_can_be_read() {
 fn a_file_that_cannot_grow_prints_only_stored_ids() {
     let place = Place::new();
     place.write("input", format!("{}\n", json!({"payload": "x".repeat(1000)})).repeat(20_000));
-    let printed = ids(&place.shell("ulimit -f 16000; evq push --stdin --worker w --type t < input").ends(3, "disk"));
+    let printed = ids(&place
+        .shell("ulimit -f 16000; evq push --stdin --worker w --type t < input")
+        .ends(3, "disk"));
     assert!(!printed.is_empty());
     assert_eq!(place.ids("list --limit 0"), printed);
     assert_eq!(place.push("t"), printed.len() as u64 + 1);
@@ -151,12 +182,21 @@ fn format_1_opens_whole() {
     place.write("events.db", include_bytes!("../fixtures/format-1.db"));
     let transcript = place.shell("evq list; evq cursor --worker reader; evq claims --state done; evq claims --state dead").ok();
     assert_eq!(transcript, include_str!("../fixtures/format-1.ndjson"));
-    assert_eq!(place.json("push --worker w --type t --key once -p shop"), json!({"id": 3, "duplicate": true}));
+    assert_eq!(
+        place.json("push --worker w --type t --key once -p shop"),
+        json!({"id": 3, "duplicate": true})
+    );
     assert_eq!(place.json("claim --worker w --event 1"), json!({"claimed": false, "pruned": true}));
     let batch = place.json("take -p shop --consumer agent");
-    assert_eq!((&batch["delivery_id"], &batch["attempt"]), (&json!("shelbi-event/shop/agent/1-3"), &json!(2)));
+    assert_eq!(
+        (&batch["delivery_id"], &batch["attempt"]),
+        (&json!("shelbi-event/shop/agent/1-3"), &json!(2))
+    );
     let claim = place.json("claim --worker w --next --group builders --type task.*");
     assert_eq!((&claim["event"]["id"], &claim["token"]), (&json!(5), &json!(3)));
-    assert_eq!(ids(&place.run("watch --worker reader --max-events 1").ends(0, "last watched with")), [4]);
+    assert_eq!(
+        ids(&place.run("watch --worker reader --max-events 1").ends(0, "last watched with")),
+        [4]
+    );
     assert_eq!(place.push("t"), 6);
 }

@@ -28,7 +28,9 @@ pub fn inventory(place: &Place, store: &str) -> Vec<Value> {
     );
     let mut lines = lines(&place.shell(&script).ok());
     for line in &mut lines {
-        line.as_object_mut().unwrap().retain(|key, _| !["size_bytes", "ack", "expires_at", "last_hour"].contains(&&**key));
+        line.as_object_mut()
+            .unwrap()
+            .retain(|key, _| !["size_bytes", "ack", "expires_at", "last_hour"].contains(&&**key));
     }
     lines
 }
@@ -49,7 +51,8 @@ fn a_copy_holds_everything() {
 fn a_copy_beside_a_writer_is_one_snapshot() {
     let place = Place::quick();
     place.fill("t", 30_000);
-    let (mut copy, mut load) = (place.spawn("copy --to backup.db"), place.spawn("push --stdin --worker w --type t"));
+    let (mut copy, mut load) =
+        (place.spawn("copy --to backup.db"), place.spawn("push --stdin --worker w --type t"));
     until(|| {
         load.send("{}\n");
         load.line();
@@ -109,6 +112,8 @@ fn prune_beside_live_readers_and_writers_loses_nothing() {
         seen
     });
     assert_eq!(seen[1], range(1, EVENTS));
-    (1..=EVENTS).for_each(|id| assert_eq!(json!([watch.json()["id"], pool.json()["event_id"]]), json!([id, id])));
+    (1..=EVENTS).for_each(|id| {
+        assert_eq!(json!([watch.json()["id"], pool.json()["event_id"]]), json!([id, id]))
+    });
     assert!(!(watch.errors() + &pool.errors()).contains("warning"));
 }

@@ -18,10 +18,20 @@ fn both_spellings_do_the_same() {
             "check-claim --event 1",
             "tail --json -n 1",
         ];
-        let feeds = ["next --timeout 0", "drain", "ack shelbi-event/default/0-1"].map(|line| format!("{feed_prefix} {line}"));
-        let outputs = commands.map(|line| format!("{prefix} {line}")).into_iter().chain(feeds).map(|line| place.ok(&line));
+        let feeds = ["next --timeout 0", "drain", "ack shelbi-event/default/0-1"]
+            .map(|line| format!("{feed_prefix} {line}"));
+        let outputs = commands
+            .map(|line| format!("{prefix} {line}"))
+            .into_iter()
+            .chain(feeds)
+            .map(|line| place.ok(&line));
         // Times have ten digits, and differ between the runs.
-        outputs.collect::<String>().split([':', ',', '}']).filter(|part| part.len() != 10).collect::<Vec<_>>().join(" ")
+        outputs
+            .collect::<String>()
+            .split([':', ',', '}'])
+            .filter(|part| part.len() != 10)
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     let short = transcript("", "");
     assert_eq!(short.lines().count(), 13);
@@ -31,7 +41,9 @@ fn both_spellings_do_the_same() {
 #[test]
 fn flags_come_before_variables_and_stand_anywhere() {
     let place = Place::new().with("EVQ_DB", "variable.db").with("EVQ_PROJECT", "shop");
-    place.run("push --worker w --type a").ends(0, &format!("created {}", place.path("variable.db").display()));
+    place
+        .run("push --worker w --type a")
+        .ends(0, &format!("created {}", place.path("variable.db").display()));
     assert_eq!(place.run("push --worker w --type b -p other").err, "");
     place.ok("--db flag.db events --sync normal push --worker w --type c --project x");
     assert_eq!(place.json("list")["project"], "shop");
@@ -52,7 +64,16 @@ fn a_variable_can_start_new_workers_at_the_end() {
 #[test]
 fn commands_that_keep_no_state_create_nothing() {
     let place = Place::new();
-    let commands = ["list", "cursor --worker w", "check-claim --event 1", "events --json", "tail", "next --timeout 0", "status", "claims"];
+    let commands = [
+        "list",
+        "cursor --worker w",
+        "check-claim --event 1",
+        "events --json",
+        "tail",
+        "next --timeout 0",
+        "status",
+        "claims",
+    ];
     for line in commands {
         place.run(line).ends(0, "there is no queue at");
     }
@@ -106,12 +127,27 @@ fn the_default_limit_says_when_it_cuts() {
 fn control_characters_never_reach_a_terminal() {
     let place = Place::new();
     let hostile = "a\x1b[2J\u{9b}\u{202e}\rb";
-    place.feed("push --stdin", json!({"type": hostile, "worker_id": hostile, "payload": hostile}).to_string()).ok();
+    place
+        .feed(
+            "push --stdin",
+            json!({"type": hostile, "worker_id": hostile, "payload": hostile}).to_string(),
+        )
+        .ok();
     place.ok(&format!("set-cursor --worker '{hostile}' --set 0"));
-    let complaints = [format!("list -p '{hostile}'"), format!("list '--{hostile}'"), format!("list --db '{hostile}'")];
-    let shown = ["tail", "events", "status"].map(|line| place.ok(line)).into_iter().chain(complaints.map(|line| place.run(&line).err));
+    let complaints = [
+        format!("list -p '{hostile}'"),
+        format!("list '--{hostile}'"),
+        format!("list --db '{hostile}'"),
+    ];
+    let shown = ["tail", "events", "status"]
+        .map(|line| place.ok(line))
+        .into_iter()
+        .chain(complaints.map(|line| place.run(&line).err));
     for text in shown {
-        assert!(text.contains('b') && !text.contains(['\x1b', '\u{9b}', '\u{202e}', '\r']), "{text:?}");
+        assert!(
+            text.contains('b') && !text.contains(['\x1b', '\u{9b}', '\u{202e}', '\r']),
+            "{text:?}"
+        );
     }
 }
 
@@ -119,7 +155,10 @@ fn control_characters_never_reach_a_terminal() {
 fn the_binary_hands_out_its_component_and_completions() {
     let place = Place::new();
     place.shell("evq component > queue.wasm").ok();
-    assert!(std::fs::read(place.path("queue.wasm")).unwrap() == include_bytes!("../../host/component/queue.wasm"));
+    assert!(
+        std::fs::read(place.path("queue.wasm")).unwrap()
+            == include_bytes!("../../host/component/queue.wasm")
+    );
     let mut resolve = wit_parser::Resolve::new();
     let package = resolve.push_str("queue.wit", &place.ok("component --wit")).unwrap();
     resolve.select_world(&[package], Some("queue")).unwrap();

@@ -24,7 +24,9 @@ fn pushes_by_another_program_arrive() {
     let other = place.sql("events.db");
     other.execute_batch("PRAGMA synchronous = FULL").unwrap();
     for id in 1..=2000 {
-        other.execute("INSERT INTO events (worker_id, type, payload) VALUES ('w', 't', '{}')", []).unwrap();
+        other
+            .execute("INSERT INTO events (worker_id, type, payload) VALUES ('w', 't', '{}')", [])
+            .unwrap();
         assert_eq!(watch.json()["id"], id);
     }
 }
@@ -32,7 +34,9 @@ fn pushes_by_another_program_arrive() {
 #[test]
 fn pushes_through_a_link_arrive() {
     let place = Place::new();
-    place.shell("mkdir far && ln -s ../events.db far/link.db && evq set-cursor --worker w --set 0").ok();
+    place
+        .shell("mkdir far && ln -s ../events.db far/link.db && evq set-cursor --worker w --set 0")
+        .ok();
     each_push_arrives(&place, place.spawn("watch --worker w --poll 1h --db far/link.db"), 20);
 }
 
@@ -46,20 +50,31 @@ fn pushes_arrive_where_files_can_only_be_compared() {
 #[ignore = "needs Linux's user namespaces: see docs/development.md"]
 fn pushes_arrive_when_inotify_has_run_out() {
     let place = Place::new();
-    let script = "echo 0 > /proc/sys/user/max_inotify_instances && exec evq watch --worker w --poll 1h";
-    each_push_arrives(&place, Running::start(place.program("unshare").args(["-Ur", "sh", "-c", script])), 20);
+    let script =
+        "echo 0 > /proc/sys/user/max_inotify_instances && exec evq watch --worker w --poll 1h";
+    each_push_arrives(
+        &place,
+        Running::start(place.program("unshare").args(["-Ur", "sh", "-c", script])),
+        20,
+    );
 }
 
 #[test]
 fn idle_followers_write_nothing() {
     let place = Place::new();
     place.push("t");
-    let commands = ["watch --worker a --poll 5ms", "watch --worker b --poll 5ms", "work --worker c -- true", "next --follow --heartbeat 20ms"];
+    let commands = [
+        "watch --worker a --poll 5ms",
+        "watch --worker b --poll 5ms",
+        "work --worker c -- true",
+        "next --follow --heartbeat 20ms",
+    ];
     let mut followers = commands.map(|line| place.spawn(line));
     followers.iter_mut().for_each(|follower| drop(follower.line()));
     until(|| place.cursor("a") == 1 && place.cursor("b") == 1);
     let other = place.sql("events.db");
-    let version = || other.query_row("PRAGMA data_version", [], |row| row.get::<_, i64>(0)).unwrap();
+    let version =
+        || other.query_row("PRAGMA data_version", [], |row| row.get::<_, i64>(0)).unwrap();
     let before = version();
     // Its time-out marks the passing of a hundred polls.
     let mut clock = place.spawn("events --json --follow --idle-timeout 500ms --poll-interval 5ms");

@@ -167,9 +167,14 @@ fn only_claim(value: Value) -> Option<Claim> {
 impl Queue {
     /// Claims an event for good, in the default group, and answers whether `worker` has it.
     pub fn claim(&mut self, worker: &str, event: u64) -> Result<bool> {
-        let (target, plain) = (Target { group: None, event }, Terms { lease_ms: None, max_attempts: None, backoff_ms: None });
+        let (target, plain) = (
+            Target { group: None, event },
+            Terms { lease_ms: None, max_attempts: None, backoff_ms: None },
+        );
         self.ask(
-            |world, context, settings| world.evq_queue_claims().call_claim(context, settings, &target, worker, plain),
+            |world, context, settings| {
+                world.evq_queue_claims().call_claim(context, settings, &target, worker, plain)
+            },
             |value| Some(outcome(value)?.claimed),
         )
     }
@@ -177,7 +182,13 @@ impl Queue {
     /// Who has an event in the default group.
     pub fn check_claim(&mut self, event: u64) -> Result<Option<Claim>> {
         self.ask(
-            |world, context, settings| world.evq_queue_claims().call_check(context, settings, &Target { group: None, event }),
+            |world, context, settings| {
+                world.evq_queue_claims().call_check(
+                    context,
+                    settings,
+                    &Target { group: None, event },
+                )
+            },
             |value| Some(outcome(value)?.claim.map(Claim::from_wit)),
         )
     }
@@ -192,35 +203,74 @@ impl Queue {
             start: next.start.map(Start::to_wit),
             terms: Terms { lease_ms, max_attempts, backoff_ms },
         };
-        let value =
-            self.wait_for(|world, context, settings| world.evq_queue_claims().call_claim_next(context, settings, &seeker, wait_ms))?;
+        let value = self.wait_for(|world, context, settings| {
+            world.evq_queue_claims().call_claim_next(context, settings, &seeker, wait_ms)
+        })?;
         Ok(value.and_then(outcome).and_then(|ClaimOutcome { claim, event, .. }| {
             let wit::Claim { group, token, attempt, due_at_ms, .. } = claim?;
-            Some(Lease { event: Event::from_row(event?.rows().next()?), group, token: token?, attempt, expires: time(due_at_ms?) })
+            Some(Lease {
+                event: Event::from_row(event?.rows().next()?),
+                group,
+                token: token?,
+                attempt,
+                expires: time(due_at_ms?),
+            })
         }))
     }
 
     /// Extends a lease from now: by `time`, or by its own length.
     pub fn renew(&mut self, ticket: Ticket, time: Option<Duration>) -> Result<Claim> {
         let (target, lease_ms) = (ticket.target(), time.map(millis));
-        self.ask(|world, context, settings| world.evq_queue_claims().call_renew(context, settings, &target, ticket.token, lease_ms), only_claim)
+        self.ask(
+            |world, context, settings| {
+                world.evq_queue_claims().call_renew(
+                    context,
+                    settings,
+                    &target,
+                    ticket.token,
+                    lease_ms,
+                )
+            },
+            only_claim,
+        )
     }
 
     /// Finishes an event for good. A repeat is harmless; a stale ticket is a conflict.
     pub fn done(&mut self, ticket: Ticket) -> Result<Claim> {
         let target = ticket.target();
-        self.ask(|world, context, settings| world.evq_queue_claims().call_done(context, settings, &target, ticket.token), only_claim)
+        self.ask(
+            |world, context, settings| {
+                world.evq_queue_claims().call_done(context, settings, &target, ticket.token)
+            },
+            only_claim,
+        )
     }
 
     /// Ends an attempt as failed: the event comes again after its back-off, or is dead.
     pub fn fail(&mut self, ticket: Ticket, error: &str) -> Result<Claim> {
         let target = ticket.target();
-        self.ask(|world, context, settings| world.evq_queue_claims().call_fail(context, settings, &target, ticket.token, Some(error)), only_claim)
+        self.ask(
+            |world, context, settings| {
+                world.evq_queue_claims().call_fail(
+                    context,
+                    settings,
+                    &target,
+                    ticket.token,
+                    Some(error),
+                )
+            },
+            only_claim,
+        )
     }
 
     /// Frees an event at once, at no cost in attempts.
     pub fn release(&mut self, ticket: Ticket) -> Result<Claim> {
         let (target, authority) = (ticket.target(), Authority::Token(ticket.token));
-        self.ask(|world, context, settings| world.evq_queue_claims().call_release(context, settings, &target, &authority), only_claim)
+        self.ask(
+            |world, context, settings| {
+                world.evq_queue_claims().call_release(context, settings, &target, &authority)
+            },
+            only_claim,
+        )
     }
 }

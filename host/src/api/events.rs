@@ -54,7 +54,14 @@ impl NewEvent {
     /// An event with the payload `{}`.
     pub fn new(event_type: impl Into<String>, worker: impl Into<String>) -> Self {
         let (event_type, worker) = (Some(event_type.into()), Some(worker.into()));
-        NewEvent(log::NewEvent { event_type, worker, payload: None, project: None, job: None, key: None })
+        NewEvent(log::NewEvent {
+            event_type,
+            worker,
+            payload: None,
+            project: None,
+            job: None,
+            key: None,
+        })
     }
 
     /// JSON text of at most 16 MiB.
@@ -239,15 +246,29 @@ impl Queue {
         let pushed = |wit::Pushed { id, duplicate }| Pushed { id, duplicate };
         self.ask(
             |world, context, settings| world.evq_queue_log().call_push(context, settings, &events),
-            |value| if let Value::Pushed(all) = value { Some(all.into_iter().map(pushed).collect()) } else { None },
+            |value| {
+                if let Value::Pushed(all) = value {
+                    Some(all.into_iter().map(pushed).collect())
+                } else {
+                    None
+                }
+            },
         )
     }
 
     /// Reads events in order, and keeps no state.
     pub fn list(&mut self, list: &List) -> Result<Events<'_>> {
         let List { after, limit, last, wait_ms, .. } = *list;
-        let request = log::ListRequest { filter: list.filter.0.clone(), after, limit: Some(limit), last, wait_ms };
-        self.events(|world, context, settings| world.evq_queue_log().call_list(context, settings, &request))
+        let request = log::ListRequest {
+            filter: list.filter.0.clone(),
+            after,
+            limit: Some(limit),
+            last,
+            wait_ms,
+        };
+        self.events(|world, context, settings| {
+            world.evq_queue_log().call_list(context, settings, &request)
+        })
     }
 
     /// Follows the log from the worker's cursor, which it moves as events are handled.
@@ -259,22 +280,38 @@ impl Queue {
             start: watch.start.unwrap_or(Start::Beginning).to_wit(),
             stop: StopRule { max_events: watch.max_events, idle_timeout_ms: watch.idle_timeout_ms },
         };
-        self.events(|world, context, settings| world.evq_queue_log().call_watch(context, settings, &request))
+        self.events(|world, context, settings| {
+            world.evq_queue_log().call_watch(context, settings, &request)
+        })
     }
 
     fn events(&mut self, command: impl Command) -> Result<Events<'_>> {
-        Ok(Events { caller: self.caller.clone(), run: self.start(Output::Typed, command)?, page: None })
+        Ok(Events {
+            caller: self.caller.clone(),
+            run: self.start(Output::Typed, command)?,
+            page: None,
+        })
     }
 
     /// The id up to which a worker has read; 0 for a new one.
     pub fn cursor(&mut self, worker: &str) -> Result<u64> {
-        self.ask(|world, context, settings| world.evq_queue_log().call_get_cursor(context, settings, worker), position)
+        self.ask(
+            |world, context, settings| {
+                world.evq_queue_log().call_get_cursor(context, settings, worker)
+            },
+            position,
+        )
     }
 
     /// Moves a worker's cursor either way. A running watch obeys.
     pub fn set_cursor(&mut self, worker: &str, id: u64) -> Result<()> {
-        self.ask(|world, context, settings| world.evq_queue_log().call_set_cursor(context, settings, worker, id), position)
-            .map(drop)
+        self.ask(
+            |world, context, settings| {
+                world.evq_queue_log().call_set_cursor(context, settings, worker, id)
+            },
+            position,
+        )
+        .map(drop)
     }
 }
 

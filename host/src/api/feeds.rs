@@ -65,20 +65,37 @@ impl Queue {
     /// Delivers the batch in flight, or a new one, waiting up to `timeout` for an event.
     pub fn take(&mut self, feed: &Feed, timeout: Duration) -> Result<Option<Batch>> {
         let delivery = feeds::Delivery { max_batch: feed.max_batch, ack_command: Vec::new() };
-        let feed = feeds::Feed { filter: feed.filter.0.clone(), consumer: feed.consumer.clone(), force: false };
+        let feed = feeds::Feed {
+            filter: feed.filter.0.clone(),
+            consumer: feed.consumer.clone(),
+            force: false,
+        };
         let value = self.wait_for(|world, context, settings| {
             world.evq_queue_feeds().call_take(context, settings, &feed, &delivery, millis(timeout))
         })?;
         let Some(Value::Batch(batch)) = value else { return Ok(None) };
         let events = batch.events.rows().map(Event::from_row).collect();
-        Ok(batch.delivery_id.map(|delivery_id| Batch { delivery_id, attempt: batch.attempt, more: batch.more, events }))
+        Ok(batch.delivery_id.map(|delivery_id| Batch {
+            delivery_id,
+            attempt: batch.attempt,
+            more: batch.more,
+            events,
+        }))
     }
 
     /// Moves a feed's cursor past a batch. Any process may do it, and a repeat is harmless.
     pub fn ack(&mut self, delivery_id: &str) -> Result<Acked> {
         self.ask(
-            |world, context, settings| world.evq_queue_feeds().call_ack(context, settings, delivery_id, None, None),
-            |value| if let Value::Acked(acked) = value { Some(Acked { moved: acked.moved, cursor: acked.cursor }) } else { None },
+            |world, context, settings| {
+                world.evq_queue_feeds().call_ack(context, settings, delivery_id, None, None)
+            },
+            |value| {
+                if let Value::Acked(acked) = value {
+                    Some(Acked { moved: acked.moved, cursor: acked.cursor })
+                } else {
+                    None
+                }
+            },
         )
     }
 }

@@ -116,7 +116,9 @@ impl Filter {
     /// Passes what a sandboxed plugin accepts.
     pub fn plugin(mut self, file: impl AsRef<Path>, config: impl Into<String>) -> Self {
         let file = std::path::absolute(&file).unwrap_or_else(|_| file.as_ref().into());
-        self.0.plugins.push(wit::Plugin { name: file.to_string_lossy().into(), config: config.into() });
+        self.0
+            .plugins
+            .push(wit::Plugin { name: file.to_string_lossy().into(), config: config.into() });
         self
     }
 

@@ -23,7 +23,10 @@ pub struct Queue {
 }
 
 /// Calls one of the component's commands.
-pub(crate) trait Command: FnOnce(&World, &mut Context, Settings) -> wasmtime::Result<ResourceAny> {}
+pub(crate) trait Command:
+    FnOnce(&World, &mut Context, Settings) -> wasmtime::Result<ResourceAny>
+{
+}
 
 impl<F: FnOnce(&World, &mut Context, Settings) -> wasmtime::Result<ResourceAny>> Command for F {}
 
@@ -71,9 +74,16 @@ impl Queue {
     }
 
     /// Runs a command to its end, and picks the result out of its value.
-    pub(super) fn ask<T>(&mut self, command: impl Command, pick: impl FnOnce(Value) -> Option<T>) -> Result<T> {
-        let value = self.run(Caller { stopper: None, on_warning: self.caller.on_warning.clone() }, command)?;
-        value.and_then(pick).ok_or_else(|| Error::storage("the queue component gave no result", "this is a bug in evq"))
+    pub(super) fn ask<T>(
+        &mut self,
+        command: impl Command,
+        pick: impl FnOnce(Value) -> Option<T>,
+    ) -> Result<T> {
+        let value = self
+            .run(Caller { stopper: None, on_warning: self.caller.on_warning.clone() }, command)?;
+        value.and_then(pick).ok_or_else(|| {
+            Error::storage("the queue component gave no result", "this is a bug in evq")
+        })
     }
 
     fn run(&mut self, mut caller: Caller, command: impl Command) -> Result<Option<Value>> {

@@ -23,7 +23,9 @@ struct Shared {
 
 impl Stopper {
     pub(super) fn new() -> Result<Self> {
-        let pipe = std::io::pipe().map_err(|error| Error::storage(format!("cannot make a pipe: {error}"), "close some files"))?;
+        let pipe = std::io::pipe().map_err(|error| {
+            Error::storage(format!("cannot make a pipe: {error}"), "close some files")
+        })?;
         Ok(Stopper(Arc::new(Shared { stopped: AtomicBool::new(false), pipe })))
     }
 

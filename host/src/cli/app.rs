@@ -26,8 +26,16 @@ impl App {
 
     pub fn open(globals: &Globals, spelling: Spelling, poll_ms: Option<u64>) -> Result<Self> {
         let (location, by_default) = globals.location(spelling)?;
-        let options = poll_ms.map(Duration::from_millis).into_iter().fold(globals.options()?, crate::Options::poll);
-        Ok(App { queue: Queue::on(location.backend(), options)?, console: Console::default(), location, by_default })
+        let options = poll_ms
+            .map(Duration::from_millis)
+            .into_iter()
+            .fold(globals.options()?, crate::Options::poll);
+        Ok(App {
+            queue: Queue::on(location.backend(), options)?,
+            console: Console::default(),
+            location,
+            by_default,
+        })
     }
 
     /// Runs a command, with the component's JSON going to stdout.
@@ -36,7 +44,11 @@ impl App {
     }
 
     /// Runs a command, with the text that `render` makes of each value going to stdout.
-    pub fn show(&mut self, command: impl Command, mut render: impl FnMut(Value) -> String) -> Result<()> {
+    pub fn show(
+        &mut self,
+        command: impl Command,
+        mut render: impl FnMut(Value) -> String,
+    ) -> Result<()> {
         let mut run = self.queue.start(Output::Typed, command)?;
         while let Some(value) = run.next_value(&mut self.console)? {
             run.report(match self.console.write(render(value).as_bytes()) {

@@ -116,7 +116,9 @@ impl Cli {
             Command::Worker(command) => command.run(globals, Spelling::Own),
             Command::Events(command) => command.run(globals),
             Command::Feed(command) => command.run(globals, Spelling::Own),
-            Command::Orchestrator(Orchestrator::Events(command)) => command.run(globals, Spelling::Shelbi),
+            Command::Orchestrator(Orchestrator::Events(command)) => {
+                command.run(globals, Spelling::Shelbi)
+            }
             Command::Take(command) => command.run(globals),
             Command::Work(command) => command.run(globals),
             Command::Renew(command) => command.run(globals),
@@ -171,7 +173,10 @@ mod tests {
             let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
             assert!(command.is_hide_set() || help.contains("  evq "), "{}", command.get_name());
             assert!(command.get_about().is_some(), "{}", command.get_name());
-            command.get_subcommands().filter(|command| command.get_name() != "help").for_each(check);
+            command
+                .get_subcommands()
+                .filter(|command| command.get_name() != "help")
+                .for_each(check);
         }
         let mut command = super::Cli::command();
         command.build();

@@ -40,7 +40,10 @@ pub fn print(bytes: &[u8]) -> Result<()> {
 }
 
 fn unwritten(cause: impl std::fmt::Display) -> Error {
-    Error::storage(format!("the output could not be written: {cause}"), "make room for it or send it elsewhere")
+    Error::storage(
+        format!("the output could not be written: {cause}"),
+        "make room for it or send it elsewhere",
+    )
 }
 
 #[derive(Default)]
@@ -94,7 +97,9 @@ impl Console {
             match rustix::io::write(stdout(), &bytes[count..goal]) {
                 Ok(written) => (count, self.wrote) = (count + written, true),
                 Err(Errno::INTR) => {}
-                Err(Errno::AGAIN) => drop(rustix::event::poll(&mut [PollFd::new(&stdout(), PollFlags::OUT)], None)),
+                Err(Errno::AGAIN) => {
+                    drop(rustix::event::poll(&mut [PollFd::new(&stdout(), PollFlags::OUT)], None))
+                }
                 Err(Errno::PIPE | Errno::CONNRESET) => return Err((count, None)),
                 Err(error) => return Err((count, Some(std::io::Error::from(error).to_string()))),
             }
@@ -103,7 +108,10 @@ impl Console {
                 if count == 0 || bytes[count - 1] == b'\n' || signals::overdue() {
                     break;
                 }
-                goal = bytes[count..].iter().position(|&byte| byte == b'\n').map_or(goal, |at| count + at + 1);
+                goal = bytes[count..]
+                    .iter()
+                    .position(|&byte| byte == b'\n')
+                    .map_or(goal, |at| count + at + 1);
             }
         }
         if count == bytes.len() { Ok(()) } else { Err((count, None)) }
@@ -112,7 +120,8 @@ impl Console {
 
 fn reader_left() -> bool {
     let output = stdout();
-    rustix::event::poll(&mut [PollFd::new(&output, PollFlags::empty())], Some(&Timespec::default())) == Ok(1)
+    rustix::event::poll(&mut [PollFd::new(&output, PollFlags::empty())], Some(&Timespec::default()))
+        == Ok(1)
 }
 
 impl Surroundings for Console {
@@ -126,8 +135,12 @@ impl Surroundings for Console {
 
     fn news(&mut self, woken: bool, reports: &mut Vec<Report>) {
         if let Some(signals) = &mut self.signals {
-            let children_ended = signals.collect(woken, |name| reports.push(Report::Signal(name.into())));
-            self.handlers.iter_mut().filter(|_| children_ended).for_each(|handlers| handlers.reap(reports));
+            let children_ended =
+                signals.collect(woken, |name| reports.push(Report::Signal(name.into())));
+            self.handlers
+                .iter_mut()
+                .filter(|_| children_ended)
+                .for_each(|handlers| handlers.reap(reports));
         }
         if woken && self.heeds_reader && reader_left() {
             self.heeds_reader = false;
@@ -136,13 +149,16 @@ impl Surroundings for Console {
     }
 
     fn watched(&self) -> Vec<PollFd<'_>> {
-        let output = self.heeds_reader.then(|| PollFd::from_borrowed_fd(stdout(), PollFlags::empty()));
+        let output =
+            self.heeds_reader.then(|| PollFd::from_borrowed_fd(stdout(), PollFlags::empty()));
         self.signals.iter().map(Signals::watched).chain(output).collect()
     }
 
     fn write(&mut self, bytes: &[u8]) -> Report {
         let result = match &mut self.held {
-            Some(held) => held.write_all(bytes).map_err(|error| (0, Some(format!("its temporary file: {error}")))),
+            Some(held) => held
+                .write_all(bytes)
+                .map_err(|error| (0, Some(format!("its temporary file: {error}")))),
             None => self.write_stdout(bytes),
         };
         let Err((count, failure)) = result else { return Report::Delivered };

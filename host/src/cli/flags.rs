@@ -14,7 +14,8 @@ pub fn duration(text: &str) -> Result<u64, &'static str> {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
-    time.map(millis).ok_or("give seconds (2, 0.5) or a time with units (500ms, 10s, 2m, 4h, 1d, 1h30m)")
+    time.map(millis)
+        .ok_or("give seconds (2, 0.5) or a time with units (500ms, 10s, 2m, 4h, 1d, 1h30m)")
 }
 
 pub fn number(text: &str) -> Result<u64, &'static str> {
@@ -31,8 +32,12 @@ pub fn start(text: &str) -> Result<Start, &'static str> {
 
 /// Splits `FILE[=CONFIG]`. Either part may hold an `=` of its own.
 pub fn file_and_config(text: &str) -> (&str, &str) {
-    let mut splits = text.match_indices('=').map(|(at, _)| (&text[..at], &text[at + 1..])).chain([(text, "")]);
-    splits.find(|(file, _)| Path::new(file).is_file()).or(text.split_once('=')).unwrap_or((text, ""))
+    let mut splits =
+        text.match_indices('=').map(|(at, _)| (&text[..at], &text[at + 1..])).chain([(text, "")]);
+    splits
+        .find(|(file, _)| Path::new(file).is_file())
+        .or(text.split_once('='))
+        .unwrap_or((text, ""))
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -104,7 +109,14 @@ mod tests {
 
     #[test]
     fn durations_are_seconds_or_have_units() {
-        let good = [("2", 2000), ("0.5", 500), ("0", 0), ("0.0001", 1), ("500ms", 500), ("1h30m", 5_400_000)];
+        let good = [
+            ("2", 2000),
+            ("0.5", 500),
+            ("0", 0),
+            ("0.0001", 1),
+            ("500ms", 500),
+            ("1h30m", 5_400_000),
+        ];
         for (text, ms) in good {
             assert_eq!(duration(text), Ok(ms), "{text}");
         }

@@ -32,7 +32,10 @@ struct Guard(Child);
 impl Guard {
     fn start() -> io::Result<Self> {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"]).env_clear().process_group(0);
+        shell
+            .args(["-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"])
+            .env_clear()
+            .process_group(0);
         Ok(Guard(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?))
     }
 
@@ -66,25 +69,34 @@ fn outcome(status: io::Result<ExitStatus>) -> HandlerOutcome {
     match status.map(|status| (status.code(), status.signal())) {
         Ok((Some(0), _)) => HandlerOutcome::Succeeded,
         Ok((Some(code), _)) => HandlerOutcome::Failed(format!("exit status {code}")),
-        Ok((_, signal)) => HandlerOutcome::Failed(format!("killed by signal {}", signal.unwrap_or(0))),
+        Ok((_, signal)) => {
+            HandlerOutcome::Failed(format!("killed by signal {}", signal.unwrap_or(0)))
+        }
         Err(error) => HandlerOutcome::Failed(format!("its end is unknown: {error}")),
     }
 }
 
 impl Handlers {
-    pub fn new(program: &OsString, arguments: &[OsString], environment: Vec<(&str, OsString)>) -> Self {
+    pub fn new(
+        program: &OsString,
+        arguments: &[OsString],
+        environment: Vec<(&str, OsString)>,
+    ) -> Self {
         let mut command = Command::new(program);
         command.args(arguments).envs(environment).stdout(io::stderr());
         Handlers { command, running: Vec::new(), idle: Vec::new() }
     }
 
     pub fn start(&mut self, handler: &Handler) -> Result<(), String> {
-        self.spawn(handler).map_err(|error| format!("{}: {error}", self.command.get_program().display()))
+        self.spawn(handler)
+            .map_err(|error| format!("{}: {error}", self.command.get_program().display()))
     }
 
     fn spawn(&mut self, handler: &Handler) -> io::Result<()> {
         // A handler may have killed its own group.
-        let alive = |mut guard: Guard| guard.0.try_wait().is_ok_and(|ended| ended.is_none()).then_some(guard);
+        let alive = |mut guard: Guard| {
+            guard.0.try_wait().is_ok_and(|ended| ended.is_none()).then_some(guard)
+        };
         let guard = self.idle.pop().and_then(alive).map_or_else(Guard::start, Ok)?;
         let child = self
             .command

@@ -33,8 +33,14 @@ fn stdin() -> io::Result<File> {
 pub fn payload_file(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let file = if path == "-" { stdin() } else { File::open(path) };
-    file.and_then(|file| file.take(PAYLOAD_FILE_BYTES).read_to_end(&mut bytes))
-        .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display()), "check --payload-file"))?;
+    file.and_then(|file| file.take(PAYLOAD_FILE_BYTES).read_to_end(&mut bytes)).map_err(
+        |error| {
+            Error::invalid(
+                format!("cannot read {}: {error}", path.display()),
+                "check --payload-file",
+            )
+        },
+    )?;
     if bytes.len() as u64 == PAYLOAD_FILE_BYTES {
         // Otherwise a small value and much white space would pass, with the rest of the file unseen.
         bytes.fill(b'0');
@@ -51,7 +57,10 @@ impl Input {
     /// With `whole`, all of a pipe is first put in a temporary file.
     pub fn open(whole: bool) -> Result<Self> {
         Self::try_open(whole).map_err(|error| {
-            Error::storage(format!("cannot take in the input: {error}"), "check its source, and the room in TMPDIR")
+            Error::storage(
+                format!("cannot take in the input: {error}"),
+                "check its source, and the room in TMPDIR",
+            )
         })
     }
 
@@ -76,7 +85,9 @@ impl Input {
     /// Waits for some bytes, then takes all that have arrived. None at the end.
     pub fn read(&mut self) -> io::Result<Vec<u8>> {
         let mut piece = Vec::with_capacity(PIECE_BYTES);
-        let ready = |timeout: Option<&Timespec>| rustix::event::poll(&mut [PollFd::new(&self.file, PollFlags::IN)], timeout) == Ok(1);
+        let ready = |timeout: Option<&Timespec>| {
+            rustix::event::poll(&mut [PollFd::new(&self.file, PollFlags::IN)], timeout) == Ok(1)
+        };
         while piece.is_empty() || piece.len() < PIECE_BYTES && ready(Some(&Timespec::default())) {
             match rustix::io::read(&self.file, spare_capacity(&mut piece)) {
                 Ok(0) => break,

@@ -26,14 +26,20 @@ pub fn current_project(root: &Path) -> Result<String> {
     });
     let projects: BTreeSet<String> = names.collect();
     let depth = |project: &String| {
-        let files = [folder.join(format!("{project}.yaml")), folder.join(project).join("local.yaml")];
-        let above = files.iter().flat_map(|file| work_folders(file)).filter(|work| here.starts_with(work));
+        let files =
+            [folder.join(format!("{project}.yaml")), folder.join(project).join("local.yaml")];
+        let above =
+            files.iter().flat_map(|file| work_folders(file)).filter(|work| here.starts_with(work));
         above.map(|work| work.components().count()).max()
     };
     let nearest = projects.iter().filter_map(|project| Some((depth(project)?, project))).max();
     nearest.map(|(_, project)| project.clone()).ok_or_else(|| {
         let known = Vec::from_iter(projects.iter().cloned()).join(", ");
-        let remedy = if known.is_empty() { "give -p, or check --root".into() } else { format!("give -p with one of: {known}") };
+        let remedy = if known.is_empty() {
+            "give -p, or check --root".into()
+        } else {
+            format!("give -p with one of: {known}")
+        };
         Error::invalid(format!("no project of {} has its work_dir here", root.display()), remedy)
     })
 }
@@ -41,7 +47,8 @@ pub fn current_project(root: &Path) -> Result<String> {
 /// The work folders of the local machines in a project's file.
 fn work_folders(file: &Path) -> Vec<PathBuf> {
     let text = fs::read_to_string(file).unwrap_or_default();
-    let documents = YamlLoader::load_from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+    let documents =
+        YamlLoader::load_from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
     let machines = documents.iter().filter_map(|project| project["machines"].as_vec()).flatten();
     let local = machines.filter(|machine| machine["kind"].as_str() == Some("local"));
     let resolve = |path: &str| match path.strip_prefix("~/") {

@@ -11,7 +11,8 @@ use rustix::event::{PollFd, PollFlags};
 
 use crate::error::{Error, Result};
 
-const ENDING: [(c_int, &str); 3] = [(libc::SIGINT, "SIGINT"), (libc::SIGTERM, "SIGTERM"), (libc::SIGHUP, "SIGHUP")];
+const ENDING: [(c_int, &str); 3] =
+    [(libc::SIGINT, "SIGINT"), (libc::SIGTERM, "SIGTERM"), (libc::SIGHUP, "SIGHUP")];
 
 /// The write end of the pipe that wakes a sleep. It is never closed.
 static PIPE: AtomicI32 = AtomicI32::new(-1);
@@ -86,7 +87,9 @@ impl Signals {
             std::mem::forget(writer);
             std::io::Result::Ok(reader.into())
         };
-        let pipe = open().map_err(|error| Error::storage(format!("cannot make a pipe: {error}"), "close some files"))?;
+        let pipe = open().map_err(|error| {
+            Error::storage(format!("cannot make a pipe: {error}"), "close some files")
+        })?;
         catch(libc::SIGALRM, 0);
         catch(libc::SIGCHLD, libc::SA_RESTART | libc::SA_NOCLDSTOP);
         for (signal, _) in ENDING {
@@ -111,7 +114,12 @@ impl Signals {
         while self.collected < COUNT.load(SeqCst) {
             self.collected += 1;
             let latest = LATEST.load(SeqCst);
-            receive(ENDING.iter().find(|(signal, _)| *signal == latest).map_or("signal", |(_, name)| name));
+            receive(
+                ENDING
+                    .iter()
+                    .find(|(signal, _)| *signal == latest)
+                    .map_or("signal", |(_, name)| name),
+            );
         }
         CHILD_ENDED.swap(false, SeqCst)
     }

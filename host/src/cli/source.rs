@@ -65,12 +65,18 @@ impl Globals {
     /// The store, and whether it is only the last default.
     pub fn location(&self, spelling: Spelling) -> Result<(Location, bool)> {
         let chosen = match (&self.db, &self.root, spelling) {
-            (Some(_), Some(_), _) => return Err(Error::invalid("--db and --root both name a store", "give one of them")),
+            (Some(_), Some(_), _) => {
+                return Err(Error::invalid("--db and --root both name a store", "give one of them"));
+            }
             (Some(database), ..) => Some(Location::database(database)),
             (_, Some(folder), _) => Some(Location::folder(folder)),
             _ if let Some(database) = variable("EVQ_DB") => Some(Location::database(&database)),
-            (.., Spelling::Spoolctl) => spoolctl_default()?.map(|path| Location::database(path.as_os_str())),
-            (.., Spelling::Shelbi) => super::shelbi::default_root().map(|folder| Location::folder(&folder)),
+            (.., Spelling::Spoolctl) => {
+                spoolctl_default()?.map(|path| Location::database(path.as_os_str()))
+            }
+            (.., Spelling::Shelbi) => {
+                super::shelbi::default_root().map(|folder| Location::folder(&folder))
+            }
             (.., Spelling::Own) => None,
         };
         let by_default = chosen.is_none();
@@ -86,9 +92,17 @@ impl Globals {
         let durability = match self.sync.map(Ok).or_else(from_variable) {
             None | Some(Ok(Sync::Full)) => Durability::Full,
             Some(Ok(Sync::Normal)) => Durability::Normal,
-            Some(Err(_)) => return Err(Error::invalid("EVQ_SYNC has an unknown mode", "set it to full or normal")),
+            Some(Err(_)) => {
+                return Err(Error::invalid(
+                    "EVQ_SYNC has an unknown mode",
+                    "set it to full or normal",
+                ));
+            }
         };
-        Ok(self.lock_timeout().into_iter().fold(Options::new().durability(durability), Options::lock_timeout))
+        Ok(self
+            .lock_timeout()
+            .into_iter()
+            .fold(Options::new().durability(durability), Options::lock_timeout))
     }
 }
 
@@ -98,8 +112,12 @@ fn spoolctl_default() -> Result<Option<PathBuf>> {
     }
     let folder = Path::new(".spoolctl");
     if let Ok(text) = fs::read_to_string(folder.join("config.json")) {
-        let config: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-            Error::invalid(format!(".spoolctl/config.json is not valid JSON: {error}"), "mend it, or give --db")
+        let config: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|error| {
+            Error::invalid(
+                format!(".spoolctl/config.json is not valid JSON: {error}"),
+                "mend it, or give --db",
+            )
         })?;
         if let Some(path) = config["db_path"].as_str() {
             return Ok(Some(folder.join(path)));

@@ -15,7 +15,11 @@ const SHORTEST_NAME: usize = 12;
 pub fn render(store: &str, status: &Status, columns: Option<usize>) -> String {
     let columns = columns.unwrap_or(usize::MAX);
     let ids = status.oldest.map_or("none".into(), |oldest| format!("{oldest} to {}", status.end));
-    let pruned = if status.pruned > 0 { format!(", pruned through {}", status.pruned) } else { String::new() };
+    let pruned = if status.pruned > 0 {
+        format!(", pruned through {}", status.pruned)
+    } else {
+        String::new()
+    };
     let mut text = format!(
         "queue      {}\nsize       {}\nids        {ids}{pruned}\nlast hour  {} +{}\n\n",
         shorten(&escape(store), columns.saturating_sub(11)),
@@ -34,7 +38,8 @@ pub fn render(store: &str, status: &Status, columns: Option<usize>) -> String {
         std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
     let room = columns.saturating_sub(2 + kind_width + 2 + 2 + lag_width);
     // Where a state does not fit beside a readable name, it goes on a line of its own.
-    let beside = room.checked_sub(2 + state_width).filter(|&rest| rest >= name_width.min(SHORTEST_NAME));
+    let beside =
+        room.checked_sub(2 + state_width).filter(|&rest| rest >= name_width.min(SHORTEST_NAME));
     let name_width = name_width.min(beside.unwrap_or(room));
     for (index, [mark, kind, name, lag, state]) in rows.iter().enumerate() {
         let name = pad(&shorten(name, name_width), name_width);
@@ -57,10 +62,19 @@ fn cells(consumer: &Consumer) -> [String; 5] {
     let Consumer { held, waiting, dead, attempt, lag, .. } = *consumer;
     let (kind, counts) = match consumer.kind {
         ConsumerKind::Worker => ("worker", vec![]),
-        ConsumerKind::Feed => ("feed", vec![(held, "unacked"), (if attempt > 1 { attempt.into() } else { 0 }, "deliveries")]),
-        ConsumerKind::Group => ("group", vec![(dead, "dead"), (waiting, "waiting"), (held, "held")]),
+        ConsumerKind::Feed => (
+            "feed",
+            vec![(held, "unacked"), (if attempt > 1 { attempt.into() } else { 0 }, "deliveries")],
+        ),
+        ConsumerKind::Group => {
+            ("group", vec![(dead, "dead"), (waiting, "waiting"), (held, "held")])
+        }
     };
-    let counts: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
+    let counts: Vec<_> = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("{count} {what}"))
+        .collect();
     let state = match counts.is_empty() {
         true => if lag > 0 { "behind" } else { "up to date" }.into(),
         false => counts.join(", "),
@@ -89,8 +103,15 @@ mod tests {
     use super::*;
 
     fn sample() -> Status {
-        let consumer = |kind, name: &str, lag, dead| {
-            Consumer { kind, name: name.into(), position: 900 - lag, lag, held: dead, waiting: 0, dead, attempt: 0 }
+        let consumer = |kind, name: &str, lag, dead| Consumer {
+            kind,
+            name: name.into(),
+            position: 900 - lag,
+            lag,
+            held: dead,
+            waiting: 0,
+            dead,
+            attempt: 0,
         };
         Status {
             size_bytes: 1_200_000,

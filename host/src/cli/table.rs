@@ -18,14 +18,19 @@ const LAST_SECOND: i64 = 253_402_300_799;
 /// Spells out what could move a terminal's cursor, or reorder or break a line.
 pub fn escape(text: &str) -> Cow<'_, str> {
     let unsafe_to_show = |character: char| {
-        character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     if !text.contains(unsafe_to_show) {
         return text.into();
     }
     let mut shown = String::new();
     for character in text.chars() {
-        if unsafe_to_show(character) { shown.extend(character.escape_default()) } else { shown.push(character) }
+        if unsafe_to_show(character) {
+            shown.extend(character.escape_default())
+        } else {
+            shown.push(character)
+        }
     }
     shown.into()
 }
@@ -47,10 +52,14 @@ fn shown(bytes: &[u8]) -> String {
 
 fn cells(row: &Row) -> [String; 6] {
     let millis = (u64::from(row.nanos) + 500) / 1_000_000;
-    let time = UNIX_EPOCH + Duration::from_secs(row.seconds.clamp(0, LAST_SECOND - 1) as u64) + Duration::from_millis(millis);
+    let time = UNIX_EPOCH
+        + Duration::from_secs(row.seconds.clamp(0, LAST_SECOND - 1) as u64)
+        + Duration::from_millis(millis);
     let detail = match row.payload {
         b"null" | b"\"\"" => "-".into(),
-        [b'"', ..] if let Ok(text) = serde_json::from_slice::<String>(row.payload) => shown(text.as_bytes()),
+        [b'"', ..] if let Ok(text) = serde_json::from_slice::<String>(row.payload) => {
+            shown(text.as_bytes())
+        }
         json => shown(json),
     };
     [
@@ -79,10 +88,17 @@ impl EventTable {
             return rows.into_iter().map(line).collect();
         }
         for (column, width) in self.widths.iter_mut().enumerate() {
-            *width = rows.iter().map(|cells| cells[column].width().min(WIDEST_COLUMN)).fold(*width, usize::max);
+            *width = rows
+                .iter()
+                .map(|cells| cells[column].width().min(WIDEST_COLUMN))
+                .fold(*width, usize::max);
         }
         let line = |cells: &[String; 6]| {
-            let padded: String = cells.iter().zip(self.widths).map(|(cell, width)| pad(cell, width) + "  ").collect();
+            let padded: String = cells
+                .iter()
+                .zip(self.widths)
+                .map(|(cell, width)| pad(cell, width) + "  ")
+                .collect();
             format!("{padded}{}\n", cells[5])
         };
         rows.iter().map(line).collect()
@@ -91,6 +107,8 @@ impl EventTable {
 
 /// The lines of a text log, which `log.tail` puts in the events' keys.
 pub fn raw_lines(events: &Page) -> String {
-    let line = |row: Row| row.key.split(|&byte| byte == b'\t').map(shown).collect::<Vec<_>>().join("\t") + "\n";
+    let line = |row: Row| {
+        row.key.split(|&byte| byte == b'\t').map(shown).collect::<Vec<_>>().join("\t") + "\n"
+    };
     events.rows().map(line).collect()
 }

@@ -16,7 +16,8 @@ pub fn report(error: &clap::Error) -> ExitCode {
         let _ = error.print();
         return ExitCode::SUCCESS;
     }
-    let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<_> =
+        std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let text = words.iter().fold(error.render().to_string(), |text, word| hide_url(&text, word));
     write_stderr(&text.lines().map(|line| format!("{}\n", escape(line))).collect::<String>());
 
@@ -28,7 +29,11 @@ pub fn report(error: &clap::Error) -> ExitCode {
             _ => None,
         };
         let message = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        ledger::print_failure(&ledger::stamp(), &Error::invalid(message, "see `evq events --help`"), fault);
+        ledger::print_failure(
+            &ledger::stamp(),
+            &Error::invalid(message, "see `evq events --help`"),
+            fault,
+        );
     }
     ExitCode::FAILURE
 }

@@ -4,7 +4,10 @@ use serde_json::Value;
 use wasmtime::component::ResourceAny;
 
 use crate::engine::Context;
-use crate::wit::{ClaimState, Filter, Plugin, Settings, Start, StopRule, World, claims, feeds, ledger, log, upkeep};
+use crate::wit::{
+    ClaimState, Filter, Plugin, Settings, Start, StopRule, World, claims, feeds, ledger, log,
+    upkeep,
+};
 
 pub struct Arguments(pub Value);
 
@@ -22,7 +25,12 @@ impl Arguments {
     }
 
     pub fn texts(&self, key: &str) -> Vec<String> {
-        self.0[key].as_array().into_iter().flatten().map(|text| text.as_str().unwrap().into()).collect()
+        self.0[key]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|text| text.as_str().unwrap().into())
+            .collect()
     }
 
     fn event(&self) -> log::NewEvent {
@@ -43,19 +51,29 @@ impl Arguments {
             from_workers: self.texts("from-workers"),
             job: self.number("job"),
             project: self.text("project"),
-            plugins: self.texts("plugins").into_iter().map(|config| Plugin { name: "fake".into(), config }).collect(),
+            plugins: self
+                .texts("plugins")
+                .into_iter()
+                .map(|config| Plugin { name: "fake".into(), config })
+                .collect(),
             skip_plugin_errors: self.flag("skip-plugin-errors"),
         }
     }
 
     fn start(&self) -> Option<Start> {
-        let named = self.text("start").map(|name| if name == "now" { Start::Now } else { Start::Beginning });
+        let named = self
+            .text("start")
+            .map(|name| if name == "now" { Start::Now } else { Start::Beginning });
         named.or(self.number("start").map(Start::After))
     }
 
     fn terms(&self) -> claims::Terms {
         let max_attempts = self.number("max-attempts").map(|count| count as u32);
-        claims::Terms { lease_ms: self.number("lease-ms"), max_attempts, backoff_ms: self.number("backoff-ms") }
+        claims::Terms {
+            lease_ms: self.number("lease-ms"),
+            max_attempts,
+            backoff_ms: self.number("backoff-ms"),
+        }
     }
 
     fn state(&self) -> Option<ClaimState> {
@@ -63,34 +81,68 @@ impl Arguments {
     }
 
     fn consumer_name(&self) -> upkeep::ConsumerName {
-        let feed = || upkeep::FeedName { project: self.text("project").unwrap(), consumer: self.text("consumer") };
+        let feed = || upkeep::FeedName {
+            project: self.text("project").unwrap(),
+            consumer: self.text("consumer"),
+        };
         let named = self.text("worker").map(upkeep::ConsumerName::Worker);
-        named.or(self.text("group").map(upkeep::ConsumerName::Group)).unwrap_or_else(|| upkeep::ConsumerName::Feed(feed()))
+        named
+            .or(self.text("group").map(upkeep::ConsumerName::Group))
+            .unwrap_or_else(|| upkeep::ConsumerName::Feed(feed()))
     }
 
-    pub fn call(&self, name: &str, world: &World, cx: &mut Context, settings: Settings, now_us: u64) -> wasmtime::Result<ResourceAny> {
-        let (log, ledger, feeds) = (world.evq_queue_log(), world.evq_queue_ledger(), world.evq_queue_feeds());
+    pub fn call(
+        &self,
+        name: &str,
+        world: &World,
+        cx: &mut Context,
+        settings: Settings,
+        now_us: u64,
+    ) -> wasmtime::Result<ResourceAny> {
+        let (log, ledger, feeds) =
+            (world.evq_queue_log(), world.evq_queue_ledger(), world.evq_queue_feeds());
         let (claims, upkeep) = (world.evq_queue_claims(), world.evq_queue_upkeep());
         let (given, zero) = (|key| self.number(key), |key| self.number(key).unwrap_or(0));
-        let (worker, group, cursor) = (self.text("worker").unwrap_or_default(), self.text("group"), self.text("cursor"));
+        let (worker, group, cursor) =
+            (self.text("worker").unwrap_or_default(), self.text("group"), self.text("cursor"));
         let (filter, terms) = (self.filter(), self.terms());
-        let stop = StopRule { max_events: given("max-events"), idle_timeout_ms: given("idle-timeout-ms") };
+        let stop =
+            StopRule { max_events: given("max-events"), idle_timeout_ms: given("idle-timeout-ms") };
         let target = claims::Target { group: group.clone(), event: zero("event") };
-        let feed = feeds::Feed { filter: self.filter(), consumer: self.text("consumer"), force: self.flag("force") };
-        let delivery = feeds::Delivery { max_batch: given("max-batch"), ack_command: vec!["evq".into()] };
-        let seeker = claims::Seeker { worker: worker.clone(), group, filter: self.filter(), start: self.start(), terms };
+        let feed = feeds::Feed {
+            filter: self.filter(),
+            consumer: self.text("consumer"),
+            force: self.flag("force"),
+        };
+        let delivery =
+            feeds::Delivery { max_batch: given("max-batch"), ack_command: vec!["evq".into()] };
+        let seeker = claims::Seeker {
+            worker: worker.clone(),
+            group,
+            filter: self.filter(),
+            start: self.start(),
+            terms,
+        };
         match name {
             "log.push" => {
-                let events = self.0["events"].as_array().map(|all| all.iter().map(|one| Arguments(one.clone()).event()).collect());
+                let events = self.0["events"]
+                    .as_array()
+                    .map(|all| all.iter().map(|one| Arguments(one.clone()).event()).collect());
                 log.call_push(cx, settings, &events.unwrap_or_else(|| vec![self.event()]))
             }
             "log.load" => log.call_load(cx, settings, &self.event(), self.flag("atomic")),
             "log.list" => {
-                let (after, limit, last, wait_ms) = (zero("after"), given("limit"), given("last"), zero("wait-ms"));
-                log.call_list(cx, settings, &log::ListRequest { filter, after, limit, last, wait_ms })
+                let (after, limit, last, wait_ms) =
+                    (zero("after"), given("limit"), given("last"), zero("wait-ms"));
+                log.call_list(
+                    cx,
+                    settings,
+                    &log::ListRequest { filter, after, limit, last, wait_ms },
+                )
             }
             "log.tail" => {
-                let (last, within_ms, follow) = (given("last"), given("within-ms"), self.flag("follow"));
+                let (last, within_ms, follow) =
+                    (given("last"), given("within-ms"), self.flag("follow"));
                 log.call_tail(cx, settings, &log::TailRequest { filter, last, within_ms, follow })
             }
             "log.watch" => {
@@ -100,45 +152,112 @@ impl Arguments {
             "log.get-cursor" => log.call_get_cursor(cx, settings, &worker),
             "log.set-cursor" => log.call_set_cursor(cx, settings, &worker, zero("position")),
             "ledger.read-page" => {
-                let stamp = ledger::Stamp { tool_version: "0".into(), request_id: "req".into(), time: "now".into(), started_us: now_us };
-                let (after, limit, wait, wait_timeout_ms) = (zero("after"), given("limit"), self.flag("wait"), given("wait-timeout-ms"));
-                ledger.call_read_page(cx, settings, &ledger::PageRequest { filter, after, limit, wait, wait_timeout_ms, stamp })
+                let stamp = ledger::Stamp {
+                    tool_version: "0".into(),
+                    request_id: "req".into(),
+                    time: "now".into(),
+                    started_us: now_us,
+                };
+                let (after, limit, wait, wait_timeout_ms) =
+                    (zero("after"), given("limit"), self.flag("wait"), given("wait-timeout-ms"));
+                ledger.call_read_page(
+                    cx,
+                    settings,
+                    &ledger::PageRequest { filter, after, limit, wait, wait_timeout_ms, stamp },
+                )
             }
-            "ledger.follow" => ledger.call_follow(cx, settings, &ledger::FollowRequest { filter, after: given("after"), stop }),
+            "ledger.follow" => ledger.call_follow(
+                cx,
+                settings,
+                &ledger::FollowRequest { filter, after: given("after"), stop },
+            ),
             "feeds.follow" => {
-                let (visibility_timeout_ms, heartbeat_ms) = (given("visibility-timeout-ms"), given("heartbeat-ms"));
+                let (visibility_timeout_ms, heartbeat_ms) =
+                    (given("visibility-timeout-ms"), given("heartbeat-ms"));
                 let max_lifetime_ms = given("max-lifetime-ms");
-                feeds.call_follow(cx, settings, &feeds::FollowRequest { feed, delivery, visibility_timeout_ms, heartbeat_ms, max_lifetime_ms })
+                feeds.call_follow(
+                    cx,
+                    settings,
+                    &feeds::FollowRequest {
+                        feed,
+                        delivery,
+                        visibility_timeout_ms,
+                        heartbeat_ms,
+                        max_lifetime_ms,
+                    },
+                )
             }
             "feeds.take" => feeds.call_take(cx, settings, &feed, &delivery, zero("timeout-ms")),
             "feeds.ack" => {
                 let id = self.text("delivery-id").unwrap_or_default();
-                feeds.call_ack(cx, settings, &id, filter.project.as_deref(), feed.consumer.as_deref())
+                feeds.call_ack(
+                    cx,
+                    settings,
+                    &id,
+                    filter.project.as_deref(),
+                    feed.consumer.as_deref(),
+                )
             }
             "feeds.drain" => feeds.call_drain(cx, settings, &feed, cursor.as_deref()),
-            "feeds.peek" => feeds.call_peek(cx, settings, &feed, cursor.as_deref(), given("max-batch"), zero("timeout-ms")),
+            "feeds.peek" => feeds.call_peek(
+                cx,
+                settings,
+                &feed,
+                cursor.as_deref(),
+                given("max-batch"),
+                zero("timeout-ms"),
+            ),
             "claims.claim" => claims.call_claim(cx, settings, &target, &worker, terms),
             "claims.check" => claims.call_check(cx, settings, &target),
             "claims.claim-next" => claims.call_claim_next(cx, settings, &seeker, zero("wait-ms")),
-            "claims.renew" => claims.call_renew(cx, settings, &target, zero("token"), terms.lease_ms),
+            "claims.renew" => {
+                claims.call_renew(cx, settings, &target, zero("token"), terms.lease_ms)
+            }
             "claims.done" => claims.call_done(cx, settings, &target, zero("token")),
-            "claims.fail" => claims.call_fail(cx, settings, &target, zero("token"), self.text("error").as_deref()),
+            "claims.fail" => claims.call_fail(
+                cx,
+                settings,
+                &target,
+                zero("token"),
+                self.text("error").as_deref(),
+            ),
             "claims.release" => {
-                let named = given("token").map(claims::Authority::Token).or(self.text("worker").map(claims::Authority::Worker));
-                claims.call_release(cx, settings, &target, &named.unwrap_or(claims::Authority::Force))
+                let named = given("token")
+                    .map(claims::Authority::Token)
+                    .or(self.text("worker").map(claims::Authority::Worker));
+                claims.call_release(
+                    cx,
+                    settings,
+                    &target,
+                    &named.unwrap_or(claims::Authority::Force),
+                )
             }
-            "claims.list-claims" => {
-                claims.call_list_claims(cx, settings, target.group.as_deref(), self.state(), self.text("worker").as_deref())
-            }
+            "claims.list-claims" => claims.call_list_claims(
+                cx,
+                settings,
+                target.group.as_deref(),
+                self.state(),
+                self.text("worker").as_deref(),
+            ),
             "claims.work" => {
                 let (jobs, timeout_ms) = (given("jobs").unwrap_or(1) as u32, given("timeout-ms"));
-                claims.call_work(cx, settings, &claims::WorkRequest { seeker, jobs, timeout_ms, stop })
+                claims.call_work(
+                    cx,
+                    settings,
+                    &claims::WorkRequest { seeker, jobs, timeout_ms, stop },
+                )
             }
             "upkeep.get-status" => upkeep.call_get_status(cx, settings),
             "upkeep.prune" => {
-                let keep = given("within-ms").map_or(upkeep::Retention::Last(zero("last")), upkeep::Retention::WithinMs);
-                let (dry_run, force, vacuum) = (self.flag("dry-run"), self.flag("force"), self.flag("vacuum"));
-                upkeep.call_prune(cx, settings, upkeep::PruneRequest { keep, dry_run, force, vacuum })
+                let keep = given("within-ms")
+                    .map_or(upkeep::Retention::Last(zero("last")), upkeep::Retention::WithinMs);
+                let (dry_run, force, vacuum) =
+                    (self.flag("dry-run"), self.flag("force"), self.flag("vacuum"));
+                upkeep.call_prune(
+                    cx,
+                    settings,
+                    upkeep::PruneRequest { keep, dry_run, force, vacuum },
+                )
             }
             "upkeep.forget" => upkeep.call_forget(cx, settings, &self.consumer_name()),
             _ => panic!("no export is named {name}"),

@@ -31,7 +31,12 @@ impl Store for Clocked {
 
     fn append(&mut self, events: &Page, durable: bool) -> Stored<Vec<Pushed>> {
         let results = self.store.append(events, durable)?;
-        self.stamps.extend(results.iter().filter(|new| !new.duplicate).map(|new| (new.id, self.wall_ms.load(Relaxed))));
+        self.stamps.extend(
+            results
+                .iter()
+                .filter(|new| !new.duplicate)
+                .map(|new| (new.id, self.wall_ms.load(Relaxed))),
+        );
         Ok(results)
     }
 

@@ -19,7 +19,9 @@ fn scenarios(text: &str) -> Vec<(&str, Vec<Turn<'_>>)> {
         match (line.strip_prefix("== "), line.strip_prefix("> "), scenarios.last_mut()) {
             (Some(name), ..) => scenarios.push((name, Vec::new())),
             (_, Some(action), Some((_, turns))) => turns.push((action, Vec::new())),
-            (.., scenario) => scenario.and_then(|(_, turns)| turns.last_mut()).expect(line).1.push(line),
+            (.., scenario) => {
+                scenario.and_then(|(_, turns)| turns.last_mut()).expect(line).1.push(line)
+            }
         }
     }
     scenarios
@@ -27,7 +29,9 @@ fn scenarios(text: &str) -> Vec<(&str, Vec<Turn<'_>>)> {
 
 fn fits(pattern: &str, line: &str) -> bool {
     let Some((head, rest)) = pattern.split_once("...") else { return pattern == line };
-    line.strip_prefix(head).is_some_and(|line| (0..=line.len()).any(|at| line.get(at..).is_some_and(|end| fits(rest, end))))
+    line.strip_prefix(head).is_some_and(|line| {
+        (0..=line.len()).any(|at| line.get(at..).is_some_and(|end| fits(rest, end)))
+    })
 }
 
 /// Replaces each `@N` by its position.
@@ -35,7 +39,8 @@ fn with_positions(line: &str, scale: u64) -> String {
     let mut parts = line.split('@');
     let head = parts.next().unwrap().to_owned();
     parts.fold(head, |text, part| {
-        let (number, rest) = part.split_at(part.find(|c: char| !c.is_ascii_digit()).unwrap_or(part.len()));
+        let (number, rest) =
+            part.split_at(part.find(|c: char| !c.is_ascii_digit()).unwrap_or(part.len()));
         format!("{text}{}{rest}", number.parse::<u64>().unwrap() * scale)
     })
 }
@@ -43,7 +48,12 @@ fn with_positions(line: &str, scale: u64) -> String {
 fn with_cursors_for_events(line: &str) -> String {
     let Some((head, _)) = line.split_once("\"events\":[") else { return line.into() };
     let Ok(batch) = serde_json::from_str::<serde_json::Value>(line) else { return line.into() };
-    let cursors: Vec<_> = batch["events"].as_array().unwrap().iter().map(|event| event["cursor"].as_str().unwrap()).collect();
+    let cursors: Vec<_> = batch["events"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|event| event["cursor"].as_str().unwrap())
+        .collect();
     format!("{head}\"events\":[{}]}}", cursors.join(","))
 }
 
@@ -62,17 +72,32 @@ fn run(wanted: fn(&str) -> bool, locate: impl Fn(&Path) -> Location) {
             let folder = tempfile::tempdir().unwrap();
             let mut stage = Stage::new(locate(folder.path()));
             let (feeds, scale) = (file == "feeds.txt", stage.scale());
-            let written = |line: &str| if feeds { with_positions(line, scale) } else { line.into() };
+            let written =
+                |line: &str| if feeds { with_positions(line, scale) } else { line.into() };
             failures.extend(turns.iter().find_map(|(action, expected)| {
                 let expected: Vec<_> = expected.iter().map(|line| written(line)).collect();
                 let mut got = stage.act(&written(action));
-                got.iter_mut().filter(|_| feeds).for_each(|line| *line = with_cursors_for_events(line));
-                let same = got.len() == expected.len() && expected.iter().zip(&got).all(|(pattern, line)| fits(pattern, line));
-                (!same).then(|| format!("{file}: {name}\n> {action}\nexpected:\n{}\ngot:\n{}\n", expected.join("\n"), got.join("\n")))
+                got.iter_mut()
+                    .filter(|_| feeds)
+                    .for_each(|line| *line = with_cursors_for_events(line));
+                let same = got.len() == expected.len()
+                    && expected.iter().zip(&got).all(|(pattern, line)| fits(pattern, line));
+                (!same).then(|| {
+                    format!(
+                        "{file}: {name}\n> {action}\nexpected:\n{}\ngot:\n{}\n",
+                        expected.join("\n"),
+                        got.join("\n")
+                    )
+                })
             }));
         }
     }
-    assert!(count > 0 && failures.is_empty(), "{} of {count} failed:\n\n{}", failures.len(), failures.join("\n"));
+    assert!(
+        count > 0 && failures.is_empty(),
+        "{} of {count} failed:\n\n{}",
+        failures.len(),
+        failures.join("\n")
+    );
 }
 
 #[test]
@@ -85,7 +110,9 @@ fn on_a_text_log() {
     run(
         |file| file == "feeds.txt",
         |folder| {
-            ["shop", "other"].iter().for_each(|name| fs::create_dir_all(folder.join("projects").join(name)).unwrap());
+            ["shop", "other"]
+                .iter()
+                .for_each(|name| fs::create_dir_all(folder.join("projects").join(name)).unwrap());
             Location::Folder(folder.into())
         },
     );
@@ -94,9 +121,19 @@ fn on_a_text_log() {
 #[test]
 #[ignore = "needs a PostgreSQL server: see docs/development.md"]
 fn on_postgres() {
-    let server = std::env::var("EVQ_TEST_POSTGRES").expect("EVQ_TEST_POSTGRES names a scratch database");
+    let server =
+        std::env::var("EVQ_TEST_POSTGRES").expect("EVQ_TEST_POSTGRES names a scratch database");
     run(
         |_| true,
-        |_| Location::database(format!("{server}?schema=scenario_{}", crate::driver::now_us() + crate::store::wall_clock_ms() * 1000).as_ref()).unwrap(),
+        |_| {
+            Location::database(
+                format!(
+                    "{server}?schema=scenario_{}",
+                    crate::driver::now_us() + crate::store::wall_clock_ms() * 1000
+                )
+                .as_ref(),
+            )
+            .unwrap()
+        },
     );
 }

@@ -1,5 +1,7 @@
 //! The queue component that the binary carries, as wasm and as machine code.
 
+use std::sync::LazyLock;
+
 use wasmtime::component::Component;
 use wasmtime::{Engine, Result};
 
@@ -13,9 +15,12 @@ macro_rules! compiled {
     };
 }
 
+/// Code at one address can be loaded only once in a process.
+static PRECOMPILED: LazyLock<Result<Component>> = LazyLock::new(precompiled);
+
 /// The precompiled component, or if the engine refuses that, a freshly compiled one.
 pub fn load() -> Result<Component> {
-    precompiled().or_else(|_| compile())
+    PRECOMPILED.as_ref().cloned().or_else(|_| compile())
 }
 
 fn compile() -> Result<Component> {
@@ -44,7 +49,10 @@ fn precompiled() -> Result<Component> {
         }
 
         fn publish_executable(&self, code: *const u8, _: usize) -> Result<()> {
-            wasmtime::ensure!(CODE.0.as_ptr_range().contains(&code), "this engine runs only embedded code");
+            wasmtime::ensure!(
+                CODE.0.as_ptr_range().contains(&code),
+                "this engine runs only embedded code"
+            );
             Ok(())
         }
 
@@ -71,7 +79,7 @@ fn precompiled() -> Result<Component> {
 mod tests {
     #[test]
     fn the_precompiled_code_is_accepted() {
-        super::precompiled().unwrap();
+        super::PRECOMPILED.as_ref().unwrap();
     }
 
     #[test]
@@ -80,7 +88,8 @@ mod tests {
         let kind = component.component_type();
         let mut imports: Vec<_> = kind.imports(component.engine()).map(|(name, _)| name).collect();
         imports.sort_unstable();
-        let expected = ["folder", "store", "types", "values"].map(|name| format!("evq:queue/{name}@1.0.0"));
+        let expected =
+            ["folder", "store", "types", "values"].map(|name| format!("evq:queue/{name}@1.0.0"));
         assert_eq!(imports, expected);
     }
 }

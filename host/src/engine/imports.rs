@@ -50,7 +50,11 @@ impl Backend {
     }
 
     fn folder(&mut self) -> Result<&mut Folder, String> {
-        if let Backend::Folder(folder) = self { Ok(folder) } else { Err("no folder is open".into()) }
+        if let Backend::Folder(folder) = self {
+            Ok(folder)
+        } else {
+            Err("no folder is open".into())
+        }
     }
 }
 
@@ -79,10 +83,22 @@ impl wit::store::Host for Backend {
     fn marks(&mut self, after: u64, through: u64, limit: u32) -> Stored<Vec<Mark>> {
         self.store()?.marks(after, through, limit)
     }
-    fn leases(&mut self, group: String, after: u64, through: u64, limit: u32) -> Stored<Vec<Lease>> {
+    fn leases(
+        &mut self,
+        group: String,
+        after: u64,
+        through: u64,
+        limit: u32,
+    ) -> Stored<Vec<Lease>> {
         self.store()?.leases(&group, after, through, limit)
     }
-    fn unfinished(&mut self, group: String, due_at_ms: u64, event: u64, limit: u32) -> Stored<Vec<Lease>> {
+    fn unfinished(
+        &mut self,
+        group: String,
+        due_at_ms: u64,
+        event: u64,
+        limit: u32,
+    ) -> Stored<Vec<Lease>> {
         self.store()?.unfinished(&group, (due_at_ms, event), limit)
     }
     fn get_record(&mut self, key: String) -> Stored<Option<String>> {
@@ -103,7 +119,12 @@ impl wit::folder::Host for Backend {
     fn stat(&mut self, path: String) -> Result<Option<FileInfo>, String> {
         self.folder()?.stat(&path)
     }
-    fn read_at(&mut self, path: String, offset: u64, length: u32) -> Result<Option<Vec<u8>>, String> {
+    fn read_at(
+        &mut self,
+        path: String,
+        offset: u64,
+        length: u32,
+    ) -> Result<Option<Vec<u8>>, String> {
         self.folder()?.read_at(&path, offset, length)
     }
     fn names(&mut self, path: String) -> Result<Vec<String>, String> {

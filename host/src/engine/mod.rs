@@ -44,13 +44,19 @@ impl Instance {
     }
 
     /// Calls the component. A trap rolls back whatever it had open.
-    pub fn call<T>(&mut self, call: impl FnOnce(&World, &mut Context) -> wasmtime::Result<T>) -> Result<T> {
+    pub fn call<T>(
+        &mut self,
+        call: impl FnOnce(&World, &mut Context) -> wasmtime::Result<T>,
+    ) -> Result<T> {
         let world = match &self.world {
             Some(world) => world,
             None => {
                 let linked = linked()?;
-                self.context = Context::new(linked.engine(), std::mem::take(self.context.data_mut()));
-                let world = linked.instantiate(&mut self.context).and_then(|it| World::new(&mut self.context, &it));
+                self.context =
+                    Context::new(linked.engine(), std::mem::take(self.context.data_mut()));
+                let world = linked
+                    .instantiate(&mut self.context)
+                    .and_then(|it| World::new(&mut self.context, &it));
                 self.world.insert(world.map_err(Error::from_engine)?)
             }
         };
@@ -62,7 +68,9 @@ impl Instance {
     }
 
     pub fn step(&mut self, task: ResourceAny, now_us: u64, reports: &[Report]) -> Result<Step> {
-        self.call(|world, context| world.evq_queue_tasks().task().call_step(context, task, now_us, reports))
+        self.call(|world, context| {
+            world.evq_queue_tasks().task().call_step(context, task, now_us, reports)
+        })
     }
 
     pub fn drop_task(&mut self, task: ResourceAny) {

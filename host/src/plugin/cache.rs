@@ -38,9 +38,14 @@ pub fn get_or_compile(
 }
 
 fn folder() -> Option<PathBuf> {
-    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let absolute =
+        |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
-    Some(absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(in_home)))?.join("evq/plugins"))
+    Some(
+        absolute("XDG_CACHE_HOME")
+            .or_else(|| Some(absolute("HOME")?.join(in_home)))?
+            .join("evq/plugins"),
+    )
 }
 
 fn is_private(file: &Metadata) -> bool {

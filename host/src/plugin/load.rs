@@ -19,7 +19,8 @@ fn engine() -> Result<&'static Engine, String> {
     static ENGINE: OnceLock<Result<Engine, String>> = OnceLock::new();
     let make = || {
         let mut config = crate::engine::config::lean(sandbox::MEMORY_BYTES as u64);
-        let engine = Engine::new(config.epoch_interruption(true)).map_err(|error| format!("{error:#}"))?;
+        let engine =
+            Engine::new(config.epoch_interruption(true)).map_err(|error| format!("{error:#}"))?;
         ticker::spawn(engine.clone()).map_err(|error| format!("cannot start a thread: {error}"))?;
         Ok(engine)
     };
@@ -39,27 +40,43 @@ impl Program {
         }
         let engine = engine()?;
         let component = cache::get_or_compile(engine, &wasm, || {
-            engine.precompile_component(&as_component(&wasm)?).map_err(|error| format!("it is not valid WebAssembly: {error:#}"))
+            engine
+                .precompile_component(&as_component(&wasm)?)
+                .map_err(|error| format!("it is not valid WebAssembly: {error:#}"))
         })?;
         Ok(Program { component })
     }
 
     pub fn imports(&self) -> Vec<String> {
-        self.component.component_type().imports(self.component.engine()).map(|(name, _)| name.into()).collect()
+        self.component
+            .component_type()
+            .imports(self.component.engine())
+            .map(|(name, _)| name.into())
+            .collect()
     }
 
     /// Finds a function of the plugin interface.
     pub fn export(&self, function: &str) -> Result<ComponentExportIndex, String> {
         let Some(interface) = self.component.get_export_index(None, INTERFACE) else {
             let kind = self.component.component_type();
-            let exports: Vec<_> = kind.exports(self.component.engine()).map(|(name, _)| name).collect();
+            let exports: Vec<_> =
+                kind.exports(self.component.engine()).map(|(name, _)| name).collect();
             return Err(match exports.iter().find(|name| name.starts_with("evq:filter/")) {
-                Some(other) => format!("it is built for {other}, and this evq runs version {INTERFACE}"),
-                None if exports.is_empty() => format!("it is for another world: it does not export {INTERFACE}"),
-                None => format!("it is for another world: it exports {}, not {INTERFACE}", exports.join(", ")),
+                Some(other) => {
+                    format!("it is built for {other}, and this evq runs version {INTERFACE}")
+                }
+                None if exports.is_empty() => {
+                    format!("it is for another world: it does not export {INTERFACE}")
+                }
+                None => format!(
+                    "it is for another world: it exports {}, not {INTERFACE}",
+                    exports.join(", ")
+                ),
             });
         };
-        self.component.get_export_index(Some(&interface), function).ok_or_else(|| format!("it has no function {function}"))
+        self.component
+            .get_export_index(Some(&interface), function)
+            .ok_or_else(|| format!("it has no function {function}"))
     }
 }
 
@@ -77,7 +94,9 @@ fn as_component(wasm: &[u8]) -> Result<Vec<u8>, String> {
         [0, b'a', b's', b'm', ..] => wit_component::ComponentEncoder::default()
             .module(wasm)
             .and_then(|mut encoder| encoder.encode())
-            .map_err(|error| format!("it is a core module that cannot be made a component: {error:#}")),
+            .map_err(|error| {
+                format!("it is a core module that cannot be made a component: {error:#}")
+            }),
         _ => Err("it is not a WebAssembly file".into()),
     }
 }

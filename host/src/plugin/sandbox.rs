@@ -50,7 +50,8 @@ impl Sandbox {
     /// Also answers the type patterns that the plugin wants.
     pub fn new(program: &Program, config: &str) -> Result<(Self, Vec<String>), String> {
         let functions = [program.export("configure")?, program.export("accept")?];
-        let mut sandbox = Sandbox { linked: link(program)?, functions, config: config.into(), running: None };
+        let mut sandbox =
+            Sandbox { linked: link(program)?, functions, config: config.into(), running: None };
         let _ticking = ticker::start();
         let wanted = sandbox.start()?;
         Ok((sandbox, wanted))
@@ -62,14 +63,21 @@ impl Sandbox {
         store.set_hostcall_fuel(TRANSFER_BYTES);
         store.set_max_component_handles(HANDLES);
         store.set_epoch_deadline(CALL_TICKS);
-        let instance = self.linked.instantiate(&mut store).map_err(|error| explain(&store, &error))?;
+        let instance =
+            self.linked.instantiate(&mut store).map_err(|error| explain(&store, &error))?;
         let mismatch = |error| format!("its functions do not fit evq:filter: {error:#}");
-        let configure = instance.get_typed_func::<_, (Result<_, String>,)>(&mut store, self.functions[0]);
-        let (configure, accept) =
-            (configure.map_err(mismatch)?, instance.get_typed_func(&mut store, self.functions[1]).map_err(mismatch)?);
+        let configure =
+            instance.get_typed_func::<_, (Result<_, String>,)>(&mut store, self.functions[0]);
+        let (configure, accept) = (
+            configure.map_err(mismatch)?,
+            instance.get_typed_func(&mut store, self.functions[1]).map_err(mismatch)?,
+        );
         store.set_epoch_deadline(CALL_TICKS);
-        let (wanted,) = configure.call(&mut store, (&*self.config,)).map_err(|error| explain(&store, &error))?;
-        let wanted = wanted.map_err(|message| format!("it refuses its configuration: {}", shorten(&message)))?;
+        let (wanted,) = configure
+            .call(&mut store, (&*self.config,))
+            .map_err(|error| explain(&store, &error))?;
+        let wanted = wanted
+            .map_err(|message| format!("it refuses its configuration: {}", shorten(&message)))?;
         self.running = Some((store, accept));
         Ok(wanted)
     }
@@ -79,7 +87,8 @@ impl Sandbox {
         let Some((store, accept)) = &mut self.running else {
             return self.start().and_then(|_| self.accept(row));
         };
-        let text = |bytes| std::str::from_utf8(bytes).map_err(|_| "the event is not UTF-8".to_owned());
+        let text =
+            |bytes| std::str::from_utf8(bytes).map_err(|_| "the event is not UTF-8".to_owned());
         let event = Event {
             id: row.id,
             timestamp: row.seconds,
@@ -122,7 +131,9 @@ fn link(program: &Program) -> Result<InstancePre<Grants>, String> {
     }
     let mut linker = Linker::new(program.component.engine());
     let offered = if imports.is_empty() { Ok(()) } else { offer_wasi(&mut linker, program) };
-    offered.and_then(|()| linker.instantiate_pre(&program.component)).map_err(|error| format!("it does not link: {error:#}"))
+    offered
+        .and_then(|()| linker.instantiate_pre(&program.component))
+        .map_err(|error| format!("it does not link: {error:#}"))
 }
 
 fn offer_wasi(linker: &mut Linker<Grants>, program: &Program) -> wasmtime::Result<()> {
@@ -132,14 +143,20 @@ fn offer_wasi(linker: &mut Linker<Grants>, program: &Program) -> wasmtime::Resul
     let longest_ns = (CALL_BUDGET + 3 * ticker::TICK).as_nanos() as u64;
     linker.allow_shadowing(true);
     let mut clock = linker.instance("wasi:clocks/monotonic-clock@0.2.12")?;
-    clock.func_wrap("subscribe-duration", move |mut store: StoreContextMut<Grants>, (ns,): (u64,)| {
-        Ok((store.data_mut().clocks().subscribe_duration(ns.min(longest_ns))?,))
-    })?;
-    clock.func_wrap("subscribe-instant", move |mut store: StoreContextMut<Grants>, (at,): (u64,)| {
-        let mut clocks = store.data_mut().clocks();
-        let ns = at.saturating_sub(clocks.now()?);
-        Ok((clocks.subscribe_duration(ns.min(longest_ns))?,))
-    })?;
+    clock.func_wrap(
+        "subscribe-duration",
+        move |mut store: StoreContextMut<Grants>, (ns,): (u64,)| {
+            Ok((store.data_mut().clocks().subscribe_duration(ns.min(longest_ns))?,))
+        },
+    )?;
+    clock.func_wrap(
+        "subscribe-instant",
+        move |mut store: StoreContextMut<Grants>, (at,): (u64,)| {
+            let mut clocks = store.data_mut().clocks();
+            let ns = at.saturating_sub(clocks.now()?);
+            Ok((clocks.subscribe_duration(ns.min(longest_ns))?,))
+        },
+    )?;
     linker.allow_shadowing(false);
     // Some toolchains import parts of WASI that evq lacks, such as HTTP, without using them.
     if linker.instantiate_pre(&program.component).is_err() {
@@ -161,7 +178,11 @@ impl WasiView for Grants {
             let mut table = ResourceTable::new();
             table.set_max_capacity(HANDLES);
             let mut nothing = WasiCtx::builder();
-            nothing.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(1 << 20);
+            nothing
+                .allow_tcp(false)
+                .allow_udp(false)
+                .allow_ip_name_lookup(false)
+                .max_random_size(1 << 20);
             (nothing.build(), table)
         });
         WasiCtxView { ctx, table }
@@ -185,12 +206,22 @@ fn grow(used: &mut usize, current: usize, desired: usize, limit: usize) -> bool 
 }
 
 impl ResourceLimiter for Usage {
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         self.refused = !grow(&mut self.bytes, current, desired, MEMORY_BYTES);
         Ok(!self.refused)
     }
 
-    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         Ok(grow(&mut self.elements, current, desired, TABLE_ELEMENTS))
     }
 

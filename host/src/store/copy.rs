@@ -19,28 +19,47 @@ pub struct Copied {
     pub end: u64,
 }
 
-pub fn copy(from: &Location, to: &Location, patience: Duration, progress: Progress) -> Result<Copied> {
+pub fn copy(
+    from: &Location,
+    to: &Location,
+    patience: Duration,
+    progress: Progress,
+) -> Result<Copied> {
     let Location::File(path) = to else { return copy_in_place(from, to, patience, progress) };
     if path.exists() {
         return copy_in_place(from, to, patience, progress);
     }
     // A new file gets its name only once it is whole.
-    let unwritable = |error| Error::storage(format!("cannot create {to}: {error}"), "check its folder");
+    let unwritable =
+        |error| Error::storage(format!("cannot create {to}: {error}"), "check its folder");
     let folder = path.parent().unwrap_or(Path::new("/"));
-    let scratch = tempfile::Builder::new().prefix(".evq-partial-").tempdir_in(folder).map_err(unwritable)?;
+    let scratch =
+        tempfile::Builder::new().prefix(".evq-partial-").tempdir_in(folder).map_err(unwritable)?;
     let partial = scratch.path().join("partial.db");
     let copied = copy_in_place(from, &Location::File(partial.clone()), patience, progress)?;
     if scratch.path().join("partial.db-wal").exists() {
-        return Err(Error::storage(format!("cannot finish {to}"), "make room for twice the queue's size"));
+        return Err(Error::storage(
+            format!("cannot finish {to}"),
+            "make room for twice the queue's size",
+        ));
     }
-    let named = tempfile::TempPath::try_from_path(partial).and_then(|file| Ok(file.persist_noclobber(path)?));
+    let named = tempfile::TempPath::try_from_path(partial)
+        .and_then(|file| Ok(file.persist_noclobber(path)?));
     named.and_then(|()| std::fs::File::open(folder)?.sync_all()).map_err(unwritable)?;
     Ok(copied)
 }
 
-fn copy_in_place(from: &Location, to: &Location, patience: Duration, progress: Progress) -> Result<Copied> {
+fn copy_in_place(
+    from: &Location,
+    to: &Location,
+    patience: Duration,
+    progress: Progress,
+) -> Result<Copied> {
     let (Some(mut source), Some(mut target)) = (from.store(), to.store()) else {
-        return Err(Error::refused("this is shelbi's folder, which evq does not copy", "copy its files"));
+        return Err(Error::refused(
+            "this is shelbi's folder, which evq does not copy",
+            "copy its files",
+        ));
     };
     begin(&mut *source, false, patience)?;
     if let Some(note) = source.take_note() {
@@ -63,7 +82,8 @@ fn copy_in_place(from: &Location, to: &Location, patience: Duration, progress: P
         progress(after, bounds.end)?;
     }
     // The mark goes in before the claims: another program may have claimed below it.
-    let counters = target.apply(&[Change::Prune(bounds.pruned)]).and_then(|()| target.set_end(bounds.end));
+    let counters =
+        target.apply(&[Change::Prune(bounds.pruned)]).and_then(|()| target.set_end(bounds.end));
     counters.and_then(|()| copy_state(&mut *source, &mut *target)).map_err(Error::from_store)?;
     progress(bounds.end, bounds.end)?;
     target.commit(&[], true).map_err(Error::from_store)?;
@@ -85,7 +105,15 @@ fn begin(store: &mut dyn Store, write: bool, patience: Duration) -> Result<()> {
 
 fn query(after: u64, max_events: u32) -> Query {
     let hint = Hint { types: Vec::new(), type_prefixes: Vec::new(), project: None, job: None };
-    Query { after, through: ALL, backward: false, max_events, max_bytes: BYTES_AT_ONCE, hint, record_key: None }
+    Query {
+        after,
+        through: ALL,
+        backward: false,
+        max_events,
+        max_bytes: BYTES_AT_ONCE,
+        hint,
+        record_key: None,
+    }
 }
 
 fn is_empty(store: &mut dyn Store) -> Stored<bool> {

@@ -20,7 +20,9 @@ pub struct Folder {
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         result => result.map(Some),
     }
 }
@@ -40,7 +42,12 @@ impl Folder {
         &mut self.looked_at
     }
 
-    fn at<T>(&self, relative: &str, verb: &str, action: impl FnOnce(&Path) -> io::Result<T>) -> Result<T, String> {
+    fn at<T>(
+        &self,
+        relative: &str,
+        verb: &str,
+        action: impl FnOnce(&Path) -> io::Result<T>,
+    ) -> Result<T, String> {
         let path = self.root.join(relative);
         if !Path::new(relative).components().all(|part| matches!(part, Component::Normal(_))) {
             return Err(format!("{relative} lies outside {}", self.root.display()));
@@ -62,7 +69,12 @@ impl Folder {
         Ok(file.map(|file| FileInfo { device: file.dev(), inode: file.ino(), length: file.len() }))
     }
 
-    pub fn read_at(&mut self, path: &str, offset: u64, length: u32) -> Result<Option<Vec<u8>>, String> {
+    pub fn read_at(
+        &mut self,
+        path: &str,
+        offset: u64,
+        length: u32,
+    ) -> Result<Option<Vec<u8>>, String> {
         self.watch(path);
         self.at(path, "read", |path| {
             let Some(mut file) = unless_missing(File::open(path))? else { return Ok(None) };
@@ -105,7 +117,8 @@ impl Folder {
         let locked = self.at(path, "lock", |path| {
             let file = match unless_missing(File::open(path))? {
                 Some(file) => file,
-                None if exclusive => make_parent(path).and_then(|_| File::options().append(true).create(true).open(path))?,
+                None if exclusive => make_parent(path)
+                    .and_then(|_| File::options().append(true).create(true).open(path))?,
                 None => return Ok(Some(None)),
             };
             match if exclusive { file.try_lock() } else { file.try_lock_shared() } {

@@ -20,8 +20,9 @@ pub enum Location {
 }
 
 fn absolute(path: &Path) -> Result<PathBuf> {
-    std::path::absolute(path)
-        .map_err(|error| Error::invalid(format!("cannot use the path {path:?}: {error}"), "name a file or folder"))
+    std::path::absolute(path).map_err(|error| {
+        Error::invalid(format!("cannot use the path {path:?}: {error}"), "name a file or folder")
+    })
 }
 
 impl Location {
@@ -29,7 +30,9 @@ impl Location {
     pub fn database(given: &OsStr) -> Result<Self> {
         let text = given.to_string_lossy();
         match text.split_once("://").map(|(scheme, _)| scheme) {
-            Some("postgres" | "postgresql") => Ok(Location::Postgres(Box::new(Address::parse(&text)?))),
+            Some("postgres" | "postgresql") => {
+                Ok(Location::Postgres(Box::new(Address::parse(&text)?)))
+            }
             Some(scheme) if !scheme.contains('/') => Err(Error::invalid(
                 format!("evq does not know {scheme}:// stores"),
                 "give the path of a file, or a postgres:// URL",
@@ -55,7 +58,8 @@ impl Location {
         match self {
             Location::File(path) | Location::Folder(path) => vec![("EVQ_DB", path.into())],
             Location::Postgres(address) => {
-                let password = address.get("password").map(|password| ("PGPASSWORD", password.into()));
+                let password =
+                    address.get("password").map(|password| ("PGPASSWORD", password.into()));
                 [("EVQ_DB", address.to_string().into())].into_iter().chain(password).collect()
             }
         }

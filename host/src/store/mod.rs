@@ -14,7 +14,8 @@ pub use sqlite::skip_statistics as skip_sqlite_statistics;
 
 use crate::wake::Bell;
 use crate::wit::{
-    Change, ClaimState, Cursor, Entry, Failure, Intent, Lease, Mark, Page, Pushed, Query, Scan, StoreError,
+    Change, ClaimState, Cursor, Entry, Failure, Intent, Lease, Mark, Page, Pushed, Query, Scan,
+    StoreError,
 };
 
 pub type Stored<T> = Result<T, StoreError>;
@@ -61,7 +62,10 @@ pub fn failed(message: impl Into<String>, remedy: &str) -> StoreError {
 
 /// The remedy for a store in a format that this release does not know.
 fn too_new(store: impl std::fmt::Display, format: i64) -> StoreError {
-    failed(format!("{store} has format {format}, and this evq knows only format 1"), "upgrade evq; nothing was changed")
+    failed(
+        format!("{store} has format {format}, and this evq knows only format 1"),
+        "upgrade evq; nothing was changed",
+    )
 }
 
 pub fn wall_clock_ms() -> u64 {

@@ -51,12 +51,16 @@ impl Doorbell {
 
     pub fn ring(&self) {
         // A ring that fails costs a listener time and no more.
-        let _ = File::options().write(true).open(&self.bell).and_then(|bell| bell.write_at(b"!", 0));
+        let _ =
+            File::options().write(true).open(&self.bell).and_then(|bell| bell.write_at(b"!", 0));
     }
 
     /// Puts the bell up if the database is there and the bell is not.
     fn hang(&mut self) {
-        let hanging = self.held.as_ref().is_some_and(|bell| bell.metadata().is_ok_and(|bell| bell.nlink() > 0));
+        let hanging = self
+            .held
+            .as_ref()
+            .is_some_and(|bell| bell.metadata().is_ok_and(|bell| bell.nlink() > 0));
         if !hanging && self.database.exists() {
             let bell = File::options().append(true).create(true).open(&self.bell);
             self.held = bell.ok().filter(|bell| bell.try_lock_shared().is_ok());
@@ -72,13 +76,17 @@ impl Bell for Doorbell {
     fn listen(&mut self) -> Wait<'_> {
         self.hang();
         if !std::mem::replace(&mut self.listening, true) {
-            [self.wal(), self.bell.clone(), self.database.clone()].iter().for_each(|path| self.files.add(path));
+            [self.wal(), self.bell.clone(), self.database.clone()]
+                .iter()
+                .for_each(|path| self.files.add(path));
             // Another program may be in the middle of a commit right now.
             self.look_again_in(FIRST_LOOK);
         }
         let look = self.next_look.map(|(at, _)| at.saturating_duration_since(Instant::now()));
         match self.files.listen() {
-            Wait::On { fd, within } => Wait::On { fd, within: within.into_iter().chain(look).min() },
+            Wait::On { fd, within } => {
+                Wait::On { fd, within: within.into_iter().chain(look).min() }
+            }
             Wait::Not => Wait::Not,
         }
     }

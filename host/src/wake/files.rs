@@ -78,7 +78,9 @@ impl Bell for FileWatch {
                 Some(Ok(changed)) => return changed,
                 Some(Err(_)) => true,
             },
-            Method::Compare(stamps) => !self.paths.iter().map(|path| stamp(path)).eq(stamps.iter().copied()),
+            Method::Compare(stamps) => {
+                !self.paths.iter().map(|path| stamp(path)).eq(stamps.iter().copied())
+            }
         };
         if changed {
             self.method = self.compare();

@@ -24,9 +24,14 @@ impl Inotify {
     }
 
     fn watch(&self, paths: &[PathBuf]) -> Result<()> {
-        let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
+        let names =
+            WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
         for path in paths {
-            inotify::add_watch(&self.0, path.parent().ok_or(Errno::NOENT)?, names | WatchFlags::MASK_ADD)?;
+            inotify::add_watch(
+                &self.0,
+                path.parent().ok_or(Errno::NOENT)?,
+                names | WatchFlags::MASK_ADD,
+            )?;
             match inotify::add_watch(&self.0, path, WatchFlags::MODIFY | WatchFlags::MASK_ADD) {
                 Ok(_) | Err(Errno::NOENT) => {}
                 Err(error) => return Err(error),
@@ -45,7 +50,9 @@ impl Inotify {
                 Err(Errno::AGAIN | Errno::INTR) => break,
                 event => event?,
             };
-            let named = |name: &[u8]| paths.iter().any(|path| path.file_name().is_some_and(|own| own.as_bytes() == name));
+            let named = |name: &[u8]| {
+                paths.iter().any(|path| path.file_name().is_some_and(|own| own.as_bytes() == name))
+            };
             if event.file_name().is_none_or(|name| named(name.to_bytes())) {
                 changed = true;
                 replaced |= event.events() != inotify::ReadFlags::MODIFY;

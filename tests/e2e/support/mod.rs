@@ -1,5 +1,6 @@
 //! A folder to run evq in, and ways to look at what it did.
 
+pub mod cluster;
 mod process;
 pub mod races;
 pub mod wasm;
@@ -27,7 +28,13 @@ pub struct Place {
 /// Splits at spaces, except inside single quotes.
 pub fn words(line: &str) -> Vec<&str> {
     let parts = line.split('\'').enumerate();
-    parts.flat_map(|(index, part)| if index % 2 == 1 { vec![part] } else { part.split_whitespace().collect() }).collect()
+    parts
+        .flat_map(
+            |(index, part)| {
+                if index % 2 == 1 { vec![part] } else { part.split_whitespace().collect() }
+            },
+        )
+        .collect()
 }
 
 impl Place {
@@ -62,7 +69,9 @@ impl Place {
     }
 
     pub fn files(&self) -> Vec<String> {
-        let names = fs::read_dir(self.path("")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let names = fs::read_dir(self.path(""))
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap());
         sorted(names)
     }
 
@@ -118,7 +127,10 @@ impl Place {
     /// Appends `count` events of about 100 bytes.
     #[track_caller]
     pub fn fill(&self, event_type: &str, count: usize) {
-        let line = format!("push --stdin --worker w --type {event_type} --payload '\"{}\"'", "x".repeat(40));
+        let line = format!(
+            "push --stdin --worker w --type {event_type} --payload '\"{}\"'",
+            "x".repeat(40)
+        );
         self.feed(&line, "{}\n".repeat(count)).ok();
     }
 
@@ -128,7 +140,13 @@ impl Place {
 
     /// Waits until a worker, feed or group of this name is stored.
     pub fn await_consumer(&self, name: &str) {
-        until(|| self.json("status --json")["consumers"].as_array().unwrap().iter().any(|one| one["name"] == name));
+        until(|| {
+            self.json("status --json")["consumers"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|one| one["name"] == name)
+        });
     }
 
     /// A connection as another program would make it.
@@ -139,7 +157,10 @@ impl Place {
     }
 
     pub fn assert_sound(&self) {
-        let verdict: String = self.sql("events.db").query_row("PRAGMA integrity_check", [], |row| row.get(0)).unwrap();
+        let verdict: String = self
+            .sql("events.db")
+            .query_row("PRAGMA integrity_check", [], |row| row.get(0))
+            .unwrap();
         assert_eq!(verdict, "ok");
     }
 }
@@ -164,7 +185,10 @@ pub fn lines(text: &str) -> Vec<Value> {
 }
 
 pub fn numbers<'a>(values: impl IntoIterator<Item = &'a Value>, field: &str) -> Vec<u64> {
-    values.into_iter().map(|value| value[field].as_u64().unwrap_or_else(|| panic!("no {field} in {value}"))).collect()
+    values
+        .into_iter()
+        .map(|value| value[field].as_u64().unwrap_or_else(|| panic!("no {field} in {value}")))
+        .collect()
 }
 
 pub fn ids(text: &str) -> Vec<u64> {

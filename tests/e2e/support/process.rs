@@ -28,7 +28,12 @@ impl Ran {
     /// Asserts the exit status, and some words on stderr.
     #[track_caller]
     pub fn ends(self, code: i32, words: &str) -> String {
-        assert!(self.code == Some(code) && self.err.contains(words), "wanted {code} and {words:?}: {:?} {}", self.code, self.err);
+        assert!(
+            self.code == Some(code) && self.err.contains(words),
+            "wanted {code} and {words:?}: {:?} {}",
+            self.code,
+            self.err
+        );
         self.out
     }
 }
@@ -44,7 +49,12 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (mut stream, err) = (child.stderr.take().unwrap(), Arc::<Mutex<Vec<u8>>>::default());
         let collected = Arc::clone(&err);
         let collector = std::thread::spawn(move || {
@@ -53,7 +63,13 @@ impl Running {
                 collected.lock().unwrap().extend(&buffer[..count]);
             }
         });
-        Running { out: child.stdout.take(), child, unread: Vec::new(), err, collector: Some(collector) }
+        Running {
+            out: child.stdout.take(),
+            child,
+            unread: Vec::new(),
+            err,
+            collector: Some(collector),
+        }
     }
 
     pub fn pid(&self) -> u32 {
@@ -80,7 +96,10 @@ impl Running {
     /// Answers false at the end of the output.
     fn read_more(&mut self) -> bool {
         let Some(out) = &self.out else { return false };
-        let ready = rustix::event::poll(&mut [PollFd::new(out, PollFlags::IN)], Timespec::try_from(PATIENCE).ok().as_ref());
+        let ready = rustix::event::poll(
+            &mut [PollFd::new(out, PollFlags::IN)],
+            Timespec::try_from(PATIENCE).ok().as_ref(),
+        );
         assert_ne!(ready, Ok(0), "no output came: {}", self.errors());
         let mut buffer = [0; 1 << 16];
         let count = rustix::io::read(out, &mut buffer).unwrap();

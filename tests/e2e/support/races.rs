@@ -30,7 +30,10 @@ pub fn mixed_commands(place: &Place) {
                 _ => {
                     let claim = place.json("claim --worker x --next --group g --type t");
                     if let Some(event) = claim["event"]["id"].as_u64() {
-                        place.ok(&format!("done --group g --event {event} --token {}", claim["token"]));
+                        place.ok(&format!(
+                            "done --group g --event {event} --token {}",
+                            claim["token"]
+                        ));
                         leased.push(event);
                     }
                 }
@@ -41,7 +44,10 @@ pub fn mixed_commands(place: &Place) {
     let (won, leased): (Vec<_>, Vec<_>) = results.into_iter().unzip();
     assert_eq!(sorted(won.concat()), range(1, EVENTS));
     assert_eq!(sorted(leased.concat()), range(1, EVENTS));
-    assert_eq!(numbers(&lines(&place.ok("claims --group g --state done")), "event_id"), range(1, EVENTS));
+    assert_eq!(
+        numbers(&lines(&place.ok("claims --group g --state done")), "event_id"),
+        range(1, EVENTS)
+    );
 }
 
 /// A reader pages by the envelope's cursor while four processes write.
@@ -58,8 +64,15 @@ pub fn paging_beside_writers(place: &Place) {
         }
         let (mut seen, mut cursor) = (Vec::new(), 0);
         while seen.len() < 4 * EACH {
-            let page = place.json(&format!("events --json --wait --wait-timeout 200 --limit 300 --since-id {cursor}"));
-            assert_eq!(page["meta"]["wait"]["reason"], "records_available", "only {} came", seen.len());
+            let page = place.json(&format!(
+                "events --json --wait --wait-timeout 200 --limit 300 --since-id {cursor}"
+            ));
+            assert_eq!(
+                page["meta"]["wait"]["reason"],
+                "records_available",
+                "only {} came",
+                seen.len()
+            );
             seen.extend(event_ids(&page["data"]));
             cursor = page["meta"]["pagination"]["cursor"].as_u64().unwrap();
         }

@@ -47,11 +47,20 @@ pub fn module(version: &str, imports: &str, body: &str) -> Vec<u8> {
             i32.const 16))"#
     ))
     .unwrap();
-    let wit = FILTER_WIT.replace("@1.0.0", &format!("@{version}")).replace("export plugin;", WASI_IMPORTS) + WASI_WIT;
+    let wit = FILTER_WIT
+        .replace("@1.0.0", &format!("@{version}"))
+        .replace("export plugin;", WASI_IMPORTS)
+        + WASI_WIT;
     let mut resolve = wit_parser::Resolve::new();
     let package = resolve.push_str("filter.wit", &wit).unwrap();
     let world = resolve.select_world(&[package], Some("filter")).unwrap();
-    wit_component::embed_component_metadata(&mut wasm, &resolve, world, wit_component::StringEncoding::UTF8).unwrap();
+    wit_component::embed_component_metadata(
+        &mut wasm,
+        &resolve,
+        world,
+        wit_component::StringEncoding::UTF8,
+    )
+    .unwrap();
     wasm
 }
 
@@ -65,7 +74,9 @@ pub fn misbehaving(place: &Place, imports: &str, mischief: &str) {
 pub fn cargo_build(folder: &Path) -> PathBuf {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugins");
     let mut cargo = Command::new(std::env::var_os("EVQ_WASM_CARGO").unwrap_or("cargo".into()));
-    cargo.args(["build", "--release", "--target", "wasm32-unknown-unknown", "--target-dir"]).arg(&target);
+    cargo
+        .args(["build", "--release", "--target", "wasm32-unknown-unknown", "--target-dir"])
+        .arg(&target);
     super::Running::start(cargo.current_dir(folder)).finish().ok();
     target.join("wasm32-unknown-unknown/release")
 }

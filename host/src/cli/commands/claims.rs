@@ -54,7 +54,11 @@ struct SeekerFlags {
 
 impl SeekerFlags {
     fn seeker(self, globals: &Globals) -> Seeker {
-        let terms = Terms { lease_ms: self.lease, max_attempts: self.max_attempts, backoff_ms: self.backoff };
+        let terms = Terms {
+            lease_ms: self.lease,
+            max_attempts: self.max_attempts,
+            backoff_ms: self.backoff,
+        };
         let filter = self.filter.within(globals.project());
         Seeker { worker: self.worker, group: self.group, filter, start: self.start, terms }
     }
@@ -83,18 +87,27 @@ pub struct Claim {
 
 impl Claim {
     pub fn run(self, globals: &Globals) -> Result<()> {
-        let searching = self.wait.is_some() || self.seeker.start.is_some() || self.seeker.filter != FilterFlags::default();
+        let searching = self.wait.is_some()
+            || self.seeker.start.is_some()
+            || self.seeker.filter != FilterFlags::default();
         let (mut app, seeker) = (App::new(globals)?, self.seeker.seeker(globals));
         let Some(event) = self.event else {
             let wait_ms = self.wait.unwrap_or(0);
             app.console.heed_reader();
-            return app.print(|world, cx, settings| world.evq_queue_claims().call_claim_next(cx, settings, &seeker, wait_ms));
+            return app.print(|world, cx, settings| {
+                world.evq_queue_claims().call_claim_next(cx, settings, &seeker, wait_ms)
+            });
         };
         if searching {
-            return Err(Error::invalid("--wait, --start and filters do not go with --event", "drop them, or use --next"));
+            return Err(Error::invalid(
+                "--wait, --start and filters do not go with --event",
+                "drop them, or use --next",
+            ));
         }
         let target = Target { group: seeker.group, event };
-        app.print(|world, cx, settings| world.evq_queue_claims().call_claim(cx, settings, &target, &seeker.worker, seeker.terms))
+        app.print(|world, cx, settings| {
+            world.evq_queue_claims().call_claim(cx, settings, &target, &seeker.worker, seeker.terms)
+        })
     }
 }
 
@@ -107,7 +120,9 @@ pub struct CheckClaim {
 
 impl CheckClaim {
     pub fn run(self, globals: &Globals) -> Result<()> {
-        App::new(globals)?.print(|world, cx, settings| world.evq_queue_claims().call_check(cx, settings, &self.target.target()))
+        App::new(globals)?.print(|world, cx, settings| {
+            world.evq_queue_claims().call_check(cx, settings, &self.target.target())
+        })
     }
 }
 
@@ -121,7 +136,10 @@ struct Ticket {
 }
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true, after_help = "Example:\n  evq renew --event 42 --token 7 --lease 5m")]
+#[command(
+    allow_negative_numbers = true,
+    after_help = "Example:\n  evq renew --event 42 --token 7 --lease 5m"
+)]
 pub struct Renew {
     #[command(flatten)]
     ticket: Ticket,
@@ -133,7 +151,9 @@ pub struct Renew {
 impl Renew {
     pub fn run(self, globals: &Globals) -> Result<()> {
         let (target, token) = (self.ticket.target.target(), self.ticket.token);
-        App::new(globals)?.print(|world, cx, settings| world.evq_queue_claims().call_renew(cx, settings, &target, token, self.lease))
+        App::new(globals)?.print(|world, cx, settings| {
+            world.evq_queue_claims().call_renew(cx, settings, &target, token, self.lease)
+        })
     }
 }
 
@@ -147,12 +167,17 @@ pub struct Done {
 impl Done {
     pub fn run(self, globals: &Globals) -> Result<()> {
         let (target, token) = (self.ticket.target.target(), self.ticket.token);
-        App::new(globals)?.print(|world, cx, settings| world.evq_queue_claims().call_done(cx, settings, &target, token))
+        App::new(globals)?.print(|world, cx, settings| {
+            world.evq_queue_claims().call_done(cx, settings, &target, token)
+        })
     }
 }
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true, after_help = "Example:\n  evq fail --event 42 --token 7 --error 'the build broke'")]
+#[command(
+    allow_negative_numbers = true,
+    after_help = "Example:\n  evq fail --event 42 --token 7 --error 'the build broke'"
+)]
 pub struct Fail {
     #[command(flatten)]
     ticket: Ticket,
@@ -165,8 +190,9 @@ impl Fail {
     pub fn run(self, globals: &Globals) -> Result<()> {
         let (target, token) = (self.ticket.target.target(), self.ticket.token);
         let error = self.error.as_ref().map(|text| text.to_string_lossy());
-        App::new(globals)?
-            .print(|world, cx, settings| world.evq_queue_claims().call_fail(cx, settings, &target, token, error.as_deref()))
+        App::new(globals)?.print(|world, cx, settings| {
+            world.evq_queue_claims().call_fail(cx, settings, &target, token, error.as_deref())
+        })
     }
 }
 
@@ -192,8 +218,11 @@ pub struct Release {
 impl Release {
     pub fn run(self, globals: &Globals) -> Result<()> {
         let named = self.token.map(Authority::Token).or(self.worker.map(Authority::Worker));
-        let (target, authority) = (self.target.target(), named.filter(|_| !self.force).unwrap_or(Authority::Force));
-        App::new(globals)?.print(|world, cx, settings| world.evq_queue_claims().call_release(cx, settings, &target, &authority))
+        let (target, authority) =
+            (self.target.target(), named.filter(|_| !self.force).unwrap_or(Authority::Force));
+        App::new(globals)?.print(|world, cx, settings| {
+            world.evq_queue_claims().call_release(cx, settings, &target, &authority)
+        })
     }
 }
 
@@ -230,18 +259,23 @@ impl Claims {
             State::Dead => ClaimState::Dead,
         });
         let (group, worker) = (self.group.as_deref(), self.worker.as_deref());
-        App::new(globals)?.print(|world, cx, settings| world.evq_queue_claims().call_list_claims(cx, settings, group, state, worker))
+        App::new(globals)?.print(|world, cx, settings| {
+            world.evq_queue_claims().call_list_claims(cx, settings, group, state, worker)
+        })
     }
 }
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true, after_help = "\
+#[command(
+    allow_negative_numbers = true,
+    after_help = "\
 Example:
   evq work --worker coder --type 'task.*' --jobs 4 -- ./handle.sh
 
 The command gets the event on stdin, and EVQ_EVENT_ID, EVQ_EVENT_TYPE, EVQ_ATTEMPT, EVQ_TOKEN and
 EVQ_DB in its environment. Exit status 0 finishes the event; any other fails it.
-An event is finished once, and may be run more than once.")]
+An event is finished once, and may be run more than once."
+)]
 pub struct Work {
     /// The command and its arguments; no shell is involved
     #[arg(last = true, required = true, value_name = "COMMAND")]
@@ -261,9 +295,15 @@ pub struct Work {
 impl Work {
     pub fn run(self, globals: &Globals) -> Result<()> {
         let seeker = self.seeker.seeker(globals);
-        let request = WorkRequest { seeker, jobs: self.jobs, timeout_ms: self.timeout, stop: self.stop.rule() };
+        let request = WorkRequest {
+            seeker,
+            jobs: self.jobs,
+            timeout_ms: self.timeout,
+            stop: self.stop.rule(),
+        };
         let mut app = App::new(globals)?;
-        app.console.handlers = Some(Handlers::new(&self.command[0], &self.command[1..], app.location.environment()));
+        app.console.handlers =
+            Some(Handlers::new(&self.command[0], &self.command[1..], app.location.environment()));
         app.console.follow()?;
         app.print(|world, cx, settings| world.evq_queue_claims().call_work(cx, settings, &request))
     }

@@ -24,7 +24,9 @@ struct FeedFlags {
 
 fn hint_at_root(app: &App) {
     if app.by_default && matches!(&app.location, Location::File(path) if !path.exists()) {
-        console::tell("there is no database at the default path; name one with --db, or shelbi's folder with --root");
+        console::tell(
+            "there is no database at the default path; name one with --db, or shelbi's folder with --root",
+        );
     }
 }
 
@@ -52,10 +54,13 @@ fn delivery(app: &App, max_batch: Option<u64>) -> Delivery {
 }
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true, after_help = "\
+#[command(
+    allow_negative_numbers = true,
+    after_help = "\
 Examples:
   evq next --follow -p shop
-  evq next --timeout 30s --cursor 42 -p shop")]
+  evq next --timeout 30s --cursor 42 -p shop"
+)]
 pub struct Next {
     /// Deliver batches until stopped. Only `evq ack` consumes them
     #[arg(long, required_unless_present = "timeout")]
@@ -89,7 +94,14 @@ impl Next {
         if let Some(timeout_ms) = self.timeout.filter(|_| !self.follow) {
             let cursor = self.cursor.as_deref();
             return app.print(|world, cx, settings| {
-                world.evq_queue_feeds().call_peek(cx, settings, &feed, cursor, self.max_batch, timeout_ms)
+                world.evq_queue_feeds().call_peek(
+                    cx,
+                    settings,
+                    &feed,
+                    cursor,
+                    self.max_batch,
+                    timeout_ms,
+                )
             });
         }
         let request = FollowRequest {
@@ -105,11 +117,14 @@ impl Next {
 }
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true, after_help = "\
+#[command(
+    allow_negative_numbers = true,
+    after_help = "\
 Example:
   evq take --consumer me --type 'plan.*' --max-batch 1 --timeout 50s
 
-Act on the batch, then run the command in its \"ack\" field.")]
+Act on the batch, then run the command in its \"ack\" field."
+)]
 pub struct Take {
     /// If the feed is empty, wait this long for an event
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "0")]
@@ -125,7 +140,9 @@ impl Take {
     pub fn run(self, globals: &Globals) -> Result<()> {
         let mut app = open(globals, Spelling::Own)?;
         let (feed, delivery) = (self.feed.feed(globals, &app)?, delivery(&app, self.max_batch));
-        app.print(|world, cx, settings| world.evq_queue_feeds().call_take(cx, settings, &feed, &delivery, self.timeout))
+        app.print(|world, cx, settings| {
+            world.evq_queue_feeds().call_take(cx, settings, &feed, &delivery, self.timeout)
+        })
     }
 }
 
@@ -148,16 +165,21 @@ impl Ack {
         let (project, consumer) = (globals.project.as_deref(), self.consumer.as_deref());
         let mut app = App::open(globals, spelling, None)?;
         hint_at_root(&app);
-        app.print(|world, cx, settings| world.evq_queue_feeds().call_ack(cx, settings, &self.delivery_id, project, consumer))
+        app.print(|world, cx, settings| {
+            world.evq_queue_feeds().call_ack(cx, settings, &self.delivery_id, project, consumer)
+        })
     }
 }
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true, after_help = "\
+#[command(
+    allow_negative_numbers = true,
+    after_help = "\
 Example:
   evq drain -p shop
 
-Run by hand, this takes events from the feed's owner. To only look, use `evq tail`.")]
+Run by hand, this takes events from the feed's owner. To only look, use `evq tail`."
+)]
 pub struct Drain {
     /// Read from here instead of from the feed's cursor; 0 is all that is kept
     #[arg(long)]
@@ -170,6 +192,8 @@ impl Drain {
     pub fn run(self, globals: &Globals, spelling: Spelling) -> Result<()> {
         let mut app = open(globals, spelling)?;
         let feed = self.feed.feed(globals, &app)?;
-        app.print(|world, cx, settings| world.evq_queue_feeds().call_drain(cx, settings, &feed, self.cursor.as_deref()))
+        app.print(|world, cx, settings| {
+            world.evq_queue_feeds().call_drain(cx, settings, &feed, self.cursor.as_deref())
+        })
     }
 }

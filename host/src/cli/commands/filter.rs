@@ -53,17 +53,31 @@ impl Filter {
 
 fn new(folder: &Path) -> Result<()> {
     if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::refused(format!("{} is not empty", folder.display()), "name a new folder"));
+        return Err(Error::refused(
+            format!("{} is not empty", folder.display()),
+            "name a new folder",
+        ));
     }
     for (name, content) in TEMPLATE {
         let path = folder.join(name);
         fs::create_dir_all(path.parent().unwrap_or(folder))
             .and_then(|()| fs::write(&path, content))
-            .map_err(|error| Error::storage(format!("cannot write {}: {error}", path.display()), "name another folder"))?;
+            .map_err(|error| {
+                Error::storage(
+                    format!("cannot write {}: {error}", path.display()),
+                    "name another folder",
+                )
+            })?;
     }
     console::tell("in that folder, run `cargo build --release --target wasm32-unknown-unknown`");
     let plugin = folder.join("target/wasm32-unknown-unknown/release/filter.wasm");
-    console::print(format!("{}\n", json!({ "created": folder.to_string_lossy(), "plugin": plugin.to_string_lossy() })).as_bytes())
+    console::print(
+        format!(
+            "{}\n",
+            json!({ "created": folder.to_string_lossy(), "plugin": plugin.to_string_lossy() })
+        )
+        .as_bytes(),
+    )
 }
 
 fn check(given: &str) -> Result<()> {
@@ -72,11 +86,15 @@ fn check(given: &str) -> Result<()> {
     let imports = program.as_ref().map(Program::imports).unwrap_or_default();
     let loaded = program.and_then(|program| Sandbox::new(&program, config));
     let line = match &loaded {
-        Ok((_, wanted)) if wanted.is_empty() => json!({ "loads": true, "imports": imports, "wants": ["*"] }),
+        Ok((_, wanted)) if wanted.is_empty() => {
+            json!({ "loads": true, "imports": imports, "wants": ["*"] })
+        }
         Ok((_, wanted)) => json!({ "loads": true, "imports": imports, "wants": wanted }),
         Err(cause) => json!({ "loads": false, "imports": imports, "error": cause }),
     };
     console::print(format!("{line}\n").as_bytes())?;
     let remedy = "`evq filter new DIR` writes one that does";
-    loaded.map(drop).map_err(|cause| Error::invalid(format!("the filter {file} does not load: {cause}"), remedy))
+    loaded.map(drop).map_err(|cause| {
+        Error::invalid(format!("the filter {file} does not load: {cause}"), remedy)
+    })
 }

@@ -18,13 +18,16 @@ use crate::wit::ledger::{FollowRequest, PageRequest, Stamp, UsageFault};
 use crate::wit::{Value, World};
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true, after_help = "\
+#[command(
+    allow_negative_numbers = true,
+    after_help = "\
 Examples:
   evq events --json --since-id 42 --limit 100
   evq events --json --since-id 42 --wait
   evq events --json --follow --idle-timeout 1m
 
-Its subcommands are busytown's and shelbi's spellings of `evq push` and the rest.")]
+Its subcommands are busytown's and shelbi's spellings of `evq push` and the rest."
+)]
 pub struct Events {
     #[command(subcommand)]
     command: Option<WorkerCommand>,
@@ -73,7 +76,9 @@ pub fn stamp() -> Stamp {
 /// Prints an error's envelope. If even that fails, the message on stderr remains.
 pub fn print_failure(stamp: &Stamp, error: &Error, usage: Option<UsageFault>) {
     let envelope = Instance::new(Backend::None).and_then(|mut instance| {
-        instance.call(|world, cx| world.evq_queue_ledger().call_error_envelope(cx, stamp, now_us(), &error.0, usage))
+        instance.call(|world, cx| {
+            world.evq_queue_ledger().call_error_envelope(cx, stamp, now_us(), &error.0, usage)
+        })
     });
     let _ = envelope.and_then(|envelope| console::print(&envelope));
 }
@@ -81,8 +86,13 @@ pub fn print_failure(stamp: &Stamp, error: &Error, usage: Option<UsageFault>) {
 impl Events {
     pub fn run(self, globals: &Globals) -> Result<()> {
         match self.command {
-            Some(command) if self.ledger == Ledger::default() => command.run(globals, Spelling::Shelbi),
-            Some(_) => Err(Error::invalid("a flag stands before its subcommand", "put it after the subcommand")),
+            Some(command) if self.ledger == Ledger::default() => {
+                command.run(globals, Spelling::Shelbi)
+            }
+            Some(_) => Err(Error::invalid(
+                "a flag stands before its subcommand",
+                "put it after the subcommand",
+            )),
             None => {
                 let (stamp, json, mut wrote) = (stamp(), self.ledger.json, false);
                 let result = self.ledger.open(globals).and_then(|mut app| {
@@ -107,10 +117,16 @@ impl Ledger {
             return Err(Error::invalid("--follow does not go with --wait or --limit", remedy));
         }
         if !self.follow && self.stop != StopFlags::default() {
-            return Err(Error::invalid("--max-events and --idle-timeout end a stream", "add --follow, or use --limit"));
+            return Err(Error::invalid(
+                "--max-events and --idle-timeout end a stream",
+                "add --follow, or use --limit",
+            ));
         }
         if self.wait_timeout == Some(0) {
-            return Err(Error::invalid("--wait-timeout must be longer than 0", "give a time such as 0.5 or 10s"));
+            return Err(Error::invalid(
+                "--wait-timeout must be longer than 0",
+                "give a time such as 0.5 or 10s",
+            ));
         }
         App::open(globals, Spelling::Spoolctl, self.poll_interval)
     }
@@ -119,11 +135,19 @@ impl Ledger {
         let filter = self.filter.within(globals.project());
         let command = |world: &World, cx: &mut Context, settings| {
             if self.follow {
-                let request = FollowRequest { filter, after: self.since_id, stop: self.stop.rule() };
+                let request =
+                    FollowRequest { filter, after: self.since_id, stop: self.stop.rule() };
                 return world.evq_queue_ledger().call_follow(cx, settings, &request);
             }
             let (after, wait_timeout_ms) = (self.since_id.unwrap_or(0), self.wait_timeout);
-            let request = PageRequest { filter, after, limit: self.limit, wait: self.wait, wait_timeout_ms, stamp: stamp.clone() };
+            let request = PageRequest {
+                filter,
+                after,
+                limit: self.limit,
+                wait: self.wait,
+                wait_timeout_ms,
+                stamp: stamp.clone(),
+            };
             world.evq_queue_ledger().call_read_page(cx, settings, &request)
         };
         if self.follow {

@@ -35,11 +35,16 @@ pub struct Status {
 impl Status {
     pub fn run(self, globals: &Globals) -> Result<()> {
         let mut app = App::new(globals)?;
-        let command = |world: &World, cx: &mut Context, settings| world.evq_queue_upkeep().call_get_status(cx, settings);
+        let command = |world: &World, cx: &mut Context, settings| {
+            world.evq_queue_upkeep().call_get_status(cx, settings)
+        };
         if self.json {
             return app.print(command);
         }
-        let columns = rustix::termios::tcgetwinsize(stdout()).ok().map(|size| size.ws_col.into()).filter(|&count| count > 0);
+        let columns = rustix::termios::tcgetwinsize(stdout())
+            .ok()
+            .map(|size| size.ws_col.into())
+            .filter(|&count| count > 0);
         let store = app.location.to_string();
         app.show(command, |value| match value {
             Value::Status(status) => status::render(&store, &status, columns),
@@ -76,7 +81,10 @@ pub struct Prune {
 /// Someone who names a project does not expect to lose, or get, the events of the others.
 fn for_all_projects(globals: &Globals, command: &str) -> Result<()> {
     match globals.project {
-        Some(_) => Err(Error::invalid(format!("{command} works on the whole log, not on one project"), "leave out -p")),
+        Some(_) => Err(Error::invalid(
+            format!("{command} works on the whole log, not on one project"),
+            "leave out -p",
+        )),
         None => Ok(()),
     }
 }
@@ -84,9 +92,13 @@ fn for_all_projects(globals: &Globals, command: &str) -> Result<()> {
 impl Prune {
     pub fn run(self, globals: &Globals) -> Result<()> {
         for_all_projects(globals, "prune")?;
-        let keep = self.keep.map_or(Retention::WithinMs(self.older_than.unwrap_or(u64::MAX)), Retention::Last);
-        let request = PruneRequest { keep, dry_run: self.dry_run, force: self.force, vacuum: self.vacuum };
-        App::new(globals)?.print(|world, cx, settings| world.evq_queue_upkeep().call_prune(cx, settings, request))
+        let keep = self
+            .keep
+            .map_or(Retention::WithinMs(self.older_than.unwrap_or(u64::MAX)), Retention::Last);
+        let request =
+            PruneRequest { keep, dry_run: self.dry_run, force: self.force, vacuum: self.vacuum };
+        App::new(globals)?
+            .print(|world, cx, settings| world.evq_queue_upkeep().call_prune(cx, settings, request))
     }
 }
 
@@ -110,24 +122,29 @@ pub struct Forget {
 
 impl Forget {
     pub fn run(self, globals: &Globals) -> Result<()> {
-        let name = match (self.worker, self.group, globals.project.is_some() || self.consumer.is_some()) {
-            (Some(worker), None, false) => ConsumerName::Worker(worker),
-            (None, Some(group), false) => ConsumerName::Group(group),
-            (None, None, true) => {
-                let project = globals.project().unwrap_or_else(|| DEFAULT_PROJECT.into());
-                ConsumerName::Feed(FeedName { project, consumer: self.consumer })
-            }
-            _ => {
-                let remedy = "give --worker W, or --group G, or -p P with or without --consumer C";
-                return Err(Error::invalid("forget drops exactly one consumer", remedy));
-            }
-        };
-        App::new(globals)?.print(|world, cx, settings| world.evq_queue_upkeep().call_forget(cx, settings, &name))
+        let name =
+            match (self.worker, self.group, globals.project.is_some() || self.consumer.is_some()) {
+                (Some(worker), None, false) => ConsumerName::Worker(worker),
+                (None, Some(group), false) => ConsumerName::Group(group),
+                (None, None, true) => {
+                    let project = globals.project().unwrap_or_else(|| DEFAULT_PROJECT.into());
+                    ConsumerName::Feed(FeedName { project, consumer: self.consumer })
+                }
+                _ => {
+                    let remedy =
+                        "give --worker W, or --group G, or -p P with or without --consumer C";
+                    return Err(Error::invalid("forget drops exactly one consumer", remedy));
+                }
+            };
+        App::new(globals)?
+            .print(|world, cx, settings| world.evq_queue_upkeep().call_forget(cx, settings, &name))
     }
 }
 
 #[derive(Args)]
-#[command(after_help = "Examples:\n  evq copy --to backup.db\n  evq copy --to postgres://evq@db.example.com/evq")]
+#[command(
+    after_help = "Examples:\n  evq copy --to backup.db\n  evq copy --to postgres://evq@db.example.com/evq"
+)]
 pub struct Copy {
     /// A new or empty store
     #[arg(long, value_name = "PATH|URL")]
@@ -144,11 +161,18 @@ impl Copy {
         let copied = copy::copy(&from, &to, patience, &mut |position, end| {
             bar.set_length(end);
             bar.set_position(position);
-            if signals::came() { Err(Error::storage("the copy was interrupted", "nothing was kept; run it again")) } else { Ok(()) }
+            if signals::came() {
+                Err(Error::storage("the copy was interrupted", "nothing was kept; run it again"))
+            } else {
+                Ok(())
+            }
         })?;
         drop(bar);
         let to = serde_json::Value::from(to.to_string());
-        console::print(format!("{{\"copied\":{},\"through\":{},\"to\":{to}}}\n", copied.events, copied.end).as_bytes())
+        console::print(
+            format!("{{\"copied\":{},\"through\":{},\"to\":{to}}}\n", copied.events, copied.end)
+                .as_bytes(),
+        )
     }
 }
 
@@ -159,7 +183,9 @@ macro_rules! wit_files {
 }
 
 #[derive(Args)]
-#[command(after_help = "Examples:\n  evq component > queue.wasm\n  evq component --wit > queue.wit")]
+#[command(
+    after_help = "Examples:\n  evq component > queue.wasm\n  evq component --wit > queue.wit"
+)]
 pub struct Component {
     /// Write its interface instead
     #[arg(long)]
@@ -169,18 +195,26 @@ pub struct Component {
 impl Component {
     pub fn run(self) -> Result<()> {
         if self.wit {
-            let wit = wit_files!("world", "types", "store", "folder", "values", "tasks", "log", "ledger", "feeds", "claims", "upkeep");
+            let wit = wit_files!(
+                "world", "types", "store", "folder", "values", "tasks", "log", "ledger", "feeds",
+                "claims", "upkeep"
+            );
             return console::print(wit.as_bytes());
         }
         if stdout().is_terminal() {
-            return Err(Error::refused("the component is binary, and stdout is a terminal", "add `> queue.wasm`"));
+            return Err(Error::refused(
+                "the component is binary, and stdout is a terminal",
+                "add `> queue.wasm`",
+            ));
         }
         console::print(crate::engine::WASM)
     }
 }
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  evq completions bash > ~/.local/share/bash-completion/completions/evq")]
+#[command(
+    after_help = "Example:\n  evq completions bash > ~/.local/share/bash-completion/completions/evq"
+)]
 pub struct Completions {
     /// For which shell
     shell: clap_complete::Shell,

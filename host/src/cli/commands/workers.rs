@@ -16,11 +16,14 @@ use crate::store::Location;
 use crate::wit::{Start, Value, log};
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true, after_help = "\
+#[command(
+    allow_negative_numbers = true,
+    after_help = "\
 Examples:
   evq push --worker planner --type task.created --payload '{\"title\":\"Ship it\"}'
   evq push --worker coder --type task.done --key done:42
-  evq push --stdin < events.ndjson")]
+  evq push --stdin < events.ndjson"
+)]
 pub struct Push {
     /// Who pushes
     #[arg(long, required_unless_present = "stdin")]
@@ -51,26 +54,37 @@ pub struct Push {
 impl Push {
     pub fn run(self, globals: &Globals) -> Result<()> {
         if self.stdin && self.payload_file.as_ref().is_some_and(|path| path == "-") {
-            return Err(Error::invalid("--stdin and --payload-file - both read stdin", "give one of them"));
+            return Err(Error::invalid(
+                "--stdin and --payload-file - both read stdin",
+                "give one of them",
+            ));
         }
         let from_file = self.payload_file.as_deref().map(payload_file).transpose()?;
         let payload = from_file.or(self.payload.map(OsString::into_vec));
         let Push { event_type, worker, job, key, .. } = self;
-        let event = log::NewEvent { event_type, worker, payload, project: globals.project(), job, key };
+        let event =
+            log::NewEvent { event_type, worker, payload, project: globals.project(), job, key };
         let mut app = App::new(globals)?;
         if !self.stdin {
-            return app.print(|world, cx, settings| world.evq_queue_log().call_push(cx, settings, &[event]));
+            return app.print(|world, cx, settings| {
+                world.evq_queue_log().call_push(cx, settings, &[event])
+            });
         }
         app.console.input = Some(Input::open(self.atomic)?);
-        app.print(|world, cx, settings| world.evq_queue_log().call_load(cx, settings, &event, self.atomic))
+        app.print(|world, cx, settings| {
+            world.evq_queue_log().call_load(cx, settings, &event, self.atomic)
+        })
     }
 }
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true, after_help = "\
+#[command(
+    allow_negative_numbers = true,
+    after_help = "\
 Examples:
   evq list --type 'task.*' --tail 5
-  evq list --since 42 --job 42 --wait 30s --limit 1")]
+  evq list --since 42 --job 42 --wait 30s --limit 1"
+)]
 pub struct List {
     /// Only events with greater ids
     #[arg(long, value_name = "ID", value_parser = number, default_value = "0")]
@@ -95,7 +109,13 @@ impl List {
     pub fn run(mut self, globals: &Globals) -> Result<()> {
         self.filter.from_worker.append(&mut self.worker);
         let (filter, wait_ms) = (self.filter.within(globals.project()), self.wait.unwrap_or(0));
-        let request = log::ListRequest { filter, after: self.since, limit: self.limit, last: self.tail, wait_ms };
+        let request = log::ListRequest {
+            filter,
+            after: self.since,
+            limit: self.limit,
+            last: self.tail,
+            wait_ms,
+        };
         let mut app = App::new(globals)?;
         app.console.heed_reader();
         app.print(|world, cx, settings| world.evq_queue_log().call_list(cx, settings, &request))
@@ -103,12 +123,15 @@ impl List {
 }
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true, after_help = "\
+#[command(
+    allow_negative_numbers = true,
+    after_help = "\
 Example:
   evq watch --worker coder --type 'task.*' --omit-worker coder
 
 The cursor moves once a line is written, and a pipe can swallow written lines when its reader dies.
-Where that matters, use `evq work`, or `evq take` and `evq ack`.")]
+Where that matters, use `evq work`, or `evq take` and `evq ack`."
+)]
 pub struct Watch {
     /// Names the cursor, and filters nothing
     #[arg(long)]
@@ -127,10 +150,14 @@ pub struct Watch {
 
 impl Watch {
     pub fn run(self, globals: &Globals) -> Result<()> {
-        let start = self.start.map(Ok).or_else(|| text_variable("EVQ_START").map(|text| start(&text)));
-        let start = start.unwrap_or(Ok(Start::Beginning)).map_err(|remedy| Error::invalid("EVQ_START is not valid", remedy))?;
+        let start =
+            self.start.map(Ok).or_else(|| text_variable("EVQ_START").map(|text| start(&text)));
+        let start = start
+            .unwrap_or(Ok(Start::Beginning))
+            .map_err(|remedy| Error::invalid("EVQ_START is not valid", remedy))?;
         let filter = self.filter.within(globals.project());
-        let request = log::WatchRequest { worker: self.worker, filter, start, stop: self.stop.rule() };
+        let request =
+            log::WatchRequest { worker: self.worker, filter, start, stop: self.stop.rule() };
         let mut app = App::open(globals, Spelling::Own, self.poll)?;
         app.console.follow()?;
         app.print(|world, cx, settings| world.evq_queue_log().call_watch(cx, settings, &request))
@@ -159,16 +186,24 @@ pub struct Tail {
 impl Tail {
     pub fn run(self, globals: &Globals, spelling: Spelling) -> Result<()> {
         let filter = self.filter.within(globals.project());
-        let request = log::TailRequest { filter, last: self.lines, within_ms: self.since, follow: self.follow };
+        let request = log::TailRequest {
+            filter,
+            last: self.lines,
+            within_ms: self.since,
+            follow: self.follow,
+        };
         let mut app = App::open(globals, spelling, None)?;
         if self.follow {
             app.console.follow()?;
         }
-        let command = |world: &crate::wit::World, cx: &mut _, settings| world.evq_queue_log().call_tail(cx, settings, &request);
+        let command = |world: &crate::wit::World, cx: &mut _, settings| {
+            world.evq_queue_log().call_tail(cx, settings, &request)
+        };
         if self.json {
             return app.print(command);
         }
-        let (mut table, text_log) = (EventTable::new(), matches!(app.location, Location::Folder(_)));
+        let (mut table, text_log) =
+            (EventTable::new(), matches!(app.location, Location::Folder(_)));
         app.show(command, |value| match value {
             Value::Events(events) if text_log => raw_lines(&events),
             Value::Events(events) => table.lines(&events),
@@ -187,12 +222,17 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn run(self, globals: &Globals) -> Result<()> {
-        App::new(globals)?.print(|world, cx, settings| world.evq_queue_log().call_get_cursor(cx, settings, &self.worker))
+        App::new(globals)?.print(|world, cx, settings| {
+            world.evq_queue_log().call_get_cursor(cx, settings, &self.worker)
+        })
     }
 }
 
 #[derive(Args)]
-#[command(allow_negative_numbers = true, after_help = "Example:\n  evq set-cursor --worker coder --set 0")]
+#[command(
+    allow_negative_numbers = true,
+    after_help = "Example:\n  evq set-cursor --worker coder --set 0"
+)]
 pub struct SetCursor {
     /// Whose cursor
     #[arg(long)]
@@ -204,7 +244,8 @@ pub struct SetCursor {
 
 impl SetCursor {
     pub fn run(self, globals: &Globals) -> Result<()> {
-        App::new(globals)?
-            .print(|world, cx, settings| world.evq_queue_log().call_set_cursor(cx, settings, &self.worker, self.set))
+        App::new(globals)?.print(|world, cx, settings| {
+            world.evq_queue_log().call_set_cursor(cx, settings, &self.worker, self.set)
+        })
     }
 }

@@ -66,7 +66,8 @@ impl Address {
         let mut address = Self::parse_alone(url)?;
         // `ack` commands and handlers are given the URL without its password.
         if address.get("password").is_none()
-            && let Some(usual) = env::var("EVQ_DB").ok().and_then(|url| Self::parse_alone(&url).ok())
+            && let Some(usual) =
+                env::var("EVQ_DB").ok().and_then(|url| Self::parse_alone(&url).ok())
             && usual.shown == address.shown
         {
             address.parameters = usual.parameters;
@@ -92,8 +93,13 @@ impl Address {
         }
         let (hosts, ports): (Vec<_>, Vec<_>) = servers.split(',').map(split_port).unzip();
         let (hosts, ports) = (hosts.join(","), ports.join(","));
-        let mut given =
-            vec![("user", user), ("password", password), ("host", &hosts), ("port", &ports), ("dbname", database)];
+        let mut given = vec![
+            ("user", user),
+            ("password", password),
+            ("host", &hosts),
+            ("port", &ports),
+            ("dbname", database),
+        ];
         let mut kept = Vec::new();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or_default();
@@ -117,7 +123,8 @@ impl Address {
     fn list_servers(&self) -> Result<Vec<(String, u16)>> {
         let ports: Vec<_> = self.get("port").unwrap_or("").split(',').collect();
         let debian_sockets = "/var/run/postgresql";
-        let local = || if fs::exists(debian_sockets).unwrap_or(false) { debian_sockets } else { "/tmp" };
+        let local =
+            || if fs::exists(debian_sockets).unwrap_or(false) { debian_sockets } else { "/tmp" };
         let server = |(index, host): (usize, &str)| {
             let port = match *ports.get(index).unwrap_or(&ports[0]) {
                 "" => 5432,
@@ -135,7 +142,10 @@ impl Address {
             return Err(Error::invalid("the schema's name is not valid", remedy));
         }
         if !SSL_MODES.contains(&self.ssl_mode()) {
-            return Err(Error::invalid("the sslmode is unknown", format!("use one of {}", SSL_MODES.join(", "))));
+            return Err(Error::invalid(
+                "the sslmode is unknown",
+                format!("use one of {}", SSL_MODES.join(", ")),
+            ));
         }
         if self.get("connect_timeout").is_some_and(|seconds| seconds.parse::<u32>().is_err()) {
             return Err(Error::invalid("connect_timeout is not a number", "give whole seconds"));
@@ -168,7 +178,11 @@ impl Address {
         }
         let path = self.file("passfile", ".pgpass")?;
         path.metadata().ok().filter(|file| file.mode() & 0o077 == 0)?;
-        let user = self.get("user").map(String::from).or_else(|| env::var("USER").ok()).unwrap_or_default();
+        let user = self
+            .get("user")
+            .map(String::from)
+            .or_else(|| env::var("USER").ok())
+            .unwrap_or_default();
         let host = if host.starts_with('/') { "localhost" } else { host };
         let wanted = [host, &port.to_string(), self.get("dbname").unwrap_or(&user), &user];
         fs::read_to_string(path).ok()?.lines().find_map(|line| password_on(line, &wanted))

@@ -45,8 +45,15 @@ pub fn suits_copy(events: &Page) -> bool {
 }
 
 /// One statement, which outside a transaction commits itself.
-pub async fn by_call(client: &Client, schema: &str, events: &Page, locking: Locking) -> Result<Vec<Pushed>, Error> {
-    let column = |field: for<'a> fn(&Row<'a>) -> &'a [u8]| events.rows().map(|row| text(field(&row))).collect::<Vec<_>>();
+pub async fn by_call(
+    client: &Client,
+    schema: &str,
+    events: &Page,
+    locking: Locking,
+) -> Result<Vec<Pushed>, Error> {
+    let column = |field: for<'a> fn(&Row<'a>) -> &'a [u8]| {
+        events.rows().map(|row| text(field(&row))).collect::<Vec<_>>()
+    };
     let statement = locking
         .statement("SELECT @append($1, $2, $3, $4, $5, $6, $7, $8)")
         .with(column(|row| row.event_type), Type::TEXT_ARRAY)
@@ -60,25 +67,45 @@ pub async fn by_call(client: &Client, schema: &str, events: &Page, locking: Lock
 }
 
 /// For events with no keys, in a transaction.
-pub async fn by_copy(client: &Client, schema: &str, events: &Page, locking: Locking) -> Result<Vec<Pushed>, Error> {
-    let now_ms = unsigned(locking.statement("SELECT @lock_log($1, $2)").rows(client, schema).await?[0].try_get(0)?);
-    let reserve = Statement::new("SELECT setval('@event_ids', nextval('@event_ids') + $1 - 1)").numbers([events.len() as u64]);
+pub async fn by_copy(
+    client: &Client,
+    schema: &str,
+    events: &Page,
+    locking: Locking,
+) -> Result<Vec<Pushed>, Error> {
+    let now_ms = unsigned(
+        locking.statement("SELECT @lock_log($1, $2)").rows(client, schema).await?[0].try_get(0)?,
+    );
+    let reserve = Statement::new("SELECT setval('@event_ids', nextval('@event_ids') + $1 - 1)")
+        .numbers([events.len() as u64]);
     let last = unsigned(reserve.rows(client, schema).await?[0].try_get(0)?);
     let ids = last + 1 - events.len() as u64..=last;
     let (seconds, nanos) = (signed(now_ms / 1000), (now_ms % 1000) as u32 * 1_000_000);
-    import(client, schema, events.rows().zip(ids.clone()).map(|(row, id)| Row { id, seconds, nanos, ..row })).await?;
+    import(
+        client,
+        schema,
+        events.rows().zip(ids.clone()).map(|(row, id)| Row { id, seconds, nanos, ..row }),
+    )
+    .await?;
     Ok(ids.map(|id| Pushed { id, duplicate: false }).collect())
 }
 
 /// Inserts rows as they are, in a transaction.
-pub async fn import(client: &Client, schema: &str, rows: impl Iterator<Item = Row<'_>>) -> Result<(), Error> {
+pub async fn import(
+    client: &Client,
+    schema: &str,
+    rows: impl Iterator<Item = Row<'_>>,
+) -> Result<(), Error> {
     use Type as T;
-    let sink = client.copy_in(&in_schema("COPY @events FROM STDIN (FORMAT binary)", schema)).await?;
-    let types = [T::INT8, T::INT8, T::INT8, T::INT2, T::TEXT, T::TEXT, T::TEXT, T::TEXT, T::TEXT, T::BYTEA];
+    let sink =
+        client.copy_in(&in_schema("COPY @events FROM STDIN (FORMAT binary)", schema)).await?;
+    let types =
+        [T::INT8, T::INT8, T::INT8, T::INT2, T::TEXT, T::TEXT, T::TEXT, T::TEXT, T::TEXT, T::BYTEA];
     let mut writer = pin!(BinaryCopyInWriter::new(sink, &types));
     for row in rows {
         let checked = row.flags & CHECKED != 0;
-        let payload = std::str::from_utf8(row.payload).ok().filter(|text| checked || !text.contains('\0'));
+        let payload =
+            std::str::from_utf8(row.payload).ok().filter(|text| checked || !text.contains('\0'));
         writer
             .as_mut()
             .write(&[

@@ -23,7 +23,8 @@ const CONNECT_SECONDS: u64 = 4;
 /// A server that says nothing for this long in the middle of a statement counts as lost.
 pub const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
 
-type Encrypted = <<MakeRustlsConnect as MakeTlsConnect<Socket>>::TlsConnect as TlsConnect<Socket>>::Stream;
+type Encrypted =
+    <<MakeRustlsConnect as MakeTlsConnect<Socket>>::TlsConnect as TlsConnect<Socket>>::Stream;
 
 pub struct Connection {
     /// The URL, for messages.
@@ -43,9 +44,13 @@ struct Link {
 impl Link {
     /// Sends and receives all that it can without waiting.
     fn pump(&mut self, context: &mut Context) {
-        while let Some(Poll::Ready(message)) = self.traffic.as_mut().map(|traffic| traffic.poll_message(context)) {
+        while let Some(Poll::Ready(message)) =
+            self.traffic.as_mut().map(|traffic| traffic.poll_message(context))
+        {
             match message {
-                Some(Ok(message)) => self.notified |= matches!(message, AsyncMessage::Notification(_)),
+                Some(Ok(message)) => {
+                    self.notified |= matches!(message, AsyncMessage::Notification(_))
+                }
                 _ => self.traffic = None,
             }
         }
@@ -59,11 +64,17 @@ fn lost(name: &str, cause: impl std::fmt::Display) -> StoreError {
 
 fn explain(name: &str, error: &Error) -> StoreError {
     let Some(refusal) = error.as_db_error() else {
-        let cause = error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"));
+        let cause =
+            error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"));
         let transport = error.source().and_then(|source| source.downcast_ref::<std::io::Error>());
-        return match error.is_closed() || transport.is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData) {
+        return match error.is_closed()
+            || transport.is_some_and(|io| io.kind() != std::io::ErrorKind::InvalidData)
+        {
             true => lost(name, cause),
-            false => failed(format!("cannot use {name}: {cause}"), "check the URL, its password and its TLS settings"),
+            false => failed(
+                format!("cannot use {name}: {cause}"),
+                "check the URL, its password and its TLS settings",
+            ),
         };
     };
     let remedy = match (refusal.code(), &refusal.code().code()[..2]) {
@@ -71,7 +82,9 @@ fn explain(name: &str, error: &Error) -> StoreError {
         (_, "28") => "check the user and the password",
         (&SqlState::INVALID_CATALOG_NAME, _) => "create the database, or check its name",
         (&SqlState::INSUFFICIENT_PRIVILEGE, _) => "grant the role that right",
-        (&SqlState::UNDEFINED_TABLE | &SqlState::INVALID_SCHEMA_NAME, _) => "it was dropped while in use; start again",
+        (&SqlState::UNDEFINED_TABLE | &SqlState::INVALID_SCHEMA_NAME, _) => {
+            "it was dropped while in use; start again"
+        }
         _ if matches!(refusal.parsed_severity(), Some(Severity::Fatal | Severity::Panic)) => {
             return lost(name, refusal.message());
         }
@@ -116,20 +129,41 @@ impl Connection {
     fn open_at(address: &Address, host: &str, port: u16) -> Stored<Self> {
         let name = address.to_string();
         let seconds = address.get("connect_timeout").and_then(|seconds| seconds.parse().ok());
-        let timeout = Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(CONNECT_SECONDS));
+        let timeout =
+            Duration::from_secs(seconds.filter(|&seconds| seconds > 0).unwrap_or(CONNECT_SECONDS));
         let tls = tls::connector(address)
-            .and_then(|mut connector| Ok(MakeTlsConnect::<Socket>::make_tls_connect(&mut connector, host)?))
-            .map_err(|error| failed(format!("cannot set up TLS for {name}: {error}"), "check its certificate files"))?;
+            .and_then(|mut connector| {
+                Ok(MakeTlsConnect::<Socket>::make_tls_connect(&mut connector, host)?)
+            })
+            .map_err(|error| {
+                failed(
+                    format!("cannot set up TLS for {name}: {error}"),
+                    "check its certificate files",
+                )
+            })?;
         let socket = Socket::connect(host, port, timeout).map_err(|error| lost(&name, error))?;
         let config = config(address, host, port);
         let mut connecting = pin!(config.connect_raw(socket.clone(), tls));
         let connected = socket.block_on(Some(timeout), |context| connecting.as_mut().poll(context));
-        let (client, traffic) =
-            connected.ok_or_else(|| lost(&name, "it does not answer"))?.map_err(|error| explain(&name, &error))?;
-        if let Some(encoding) = traffic.parameter("server_encoding").filter(|name| !["UTF8", "SQL_ASCII"].contains(name)) {
-            return Err(failed(format!("{name} has the encoding {encoding}"), "use a database in UTF8"));
+        let (client, traffic) = connected
+            .ok_or_else(|| lost(&name, "it does not answer"))?
+            .map_err(|error| explain(&name, &error))?;
+        if let Some(encoding) = traffic
+            .parameter("server_encoding")
+            .filter(|name| !["UTF8", "SQL_ASCII"].contains(name))
+        {
+            return Err(failed(
+                format!("{name} has the encoding {encoding}"),
+                "use a database in UTF8",
+            ));
         }
-        Ok(Connection { name, socket, client, link: Link { traffic: Some(traffic), notified: false }, listening: false })
+        Ok(Connection {
+            name,
+            socket,
+            client,
+            link: Link { traffic: Some(traffic), notified: false },
+            listening: false,
+        })
     }
 
     pub fn run<T>(&mut self, work: impl AsyncFnOnce(&Client) -> Result<T, Error>) -> Stored<T> {

@@ -34,7 +34,11 @@ pub struct Postgres {
 }
 
 /// Runs statements in order, with all of them under way at once.
-async fn pipeline(client: &Client, schema: &str, statements: &[Statement<'_>]) -> Result<(), Error> {
+async fn pipeline(
+    client: &Client,
+    schema: &str,
+    statements: &[Statement<'_>],
+) -> Result<(), Error> {
     let mut answers = Vec::new();
     for statement in statements {
         let mut answer = Box::pin(statement.rows(client, schema));
@@ -54,11 +58,17 @@ impl Postgres {
         Postgres { session: Session::new(address), identity: None, durable: true }
     }
 
-    fn select<T>(&mut self, statement: Statement, convert: fn(&Row) -> Result<T, Error>) -> Stored<Vec<T>> {
+    fn select<T>(
+        &mut self,
+        statement: Statement,
+        convert: fn(&Row) -> Result<T, Error>,
+    ) -> Stored<Vec<T>> {
         if !self.session.exists()? {
             return Ok(Vec::new());
         }
-        self.session.run(async |client, schema| statement.rows(client, schema).await?.iter().map(convert).collect())
+        self.session.run(async |client, schema| {
+            statement.rows(client, schema).await?.iter().map(convert).collect()
+        })
     }
 
     fn scan(&mut self, query: &Query, keys: bool) -> Stored<Scan> {
@@ -66,18 +76,24 @@ impl Postgres {
             return Ok(Scan::nothing(query, 0, 0));
         }
         let statement = read::statement(query);
-        let (scan, identity) =
-            self.session.run(async |client, schema| read::scan(query, &statement.rows(client, schema).await?, keys))?;
+        let (scan, identity) = self.session.run(async |client, schema| {
+            read::scan(query, &statement.rows(client, schema).await?, keys)
+        })?;
         if self.session.transaction != Some(session::Transaction::Creating)
             && *self.identity.get_or_insert_with(|| identity.clone()) != identity
         {
-            let message = format!("the queue at {} was replaced while in use", self.session.address);
+            let message =
+                format!("the queue at {} was replaced while in use", self.session.address);
             return Err(failed(message, "start again to use the one that is there now"));
         }
         Ok(scan)
     }
 
-    fn append_in_transaction(&mut self, events: &Page, patience: &'static str) -> Stored<Vec<Pushed>> {
+    fn append_in_transaction(
+        &mut self,
+        events: &Page,
+        patience: &'static str,
+    ) -> Stored<Vec<Pushed>> {
         let locking = Locking { durable: self.durable, patience };
         self.session.run(async |client, schema| match append::suits_copy(events) {
             true => append::by_copy(client, schema, events, locking).await,
@@ -94,10 +110,17 @@ impl Store for Postgres {
 
     fn commit(&mut self, changes: &[Change], wake: bool) -> Stored<()> {
         if !self.session.exists()? {
-            return Err(failed(format!("there is no queue at {}", self.session.address), "check --db"));
+            return Err(failed(
+                format!("there is no queue at {}", self.session.address),
+                "check --db",
+            ));
         }
         let mut statements: Vec<_> = changes.iter().map(state::statement).collect();
-        statements.extend(wake.then(|| Statement::new(format!("NOTIFY \"evq_{}\"", self.session.address.schema()))));
+        statements.extend(
+            wake.then(|| {
+                Statement::new(format!("NOTIFY \"evq_{}\"", self.session.address.schema()))
+            }),
+        );
         // After a failed statement the server takes this for a rollback.
         statements.push(Statement::new("COMMIT"));
         self.session.commit_by(async |client, schema| pipeline(client, schema, &statements).await)
@@ -118,7 +141,9 @@ impl Store for Postgres {
         }
         if !append::suits_copy(events) && self.session.look()? {
             let locking = Locking { durable, patience: LOCK_PATIENCE };
-            return self.session.commit_by(async |client, schema| append::by_call(client, schema, events, locking).await);
+            return self.session.commit_by(async |client, schema| {
+                append::by_call(client, schema, events, locking).await
+            });
         }
         let result = self
             .begin(Intent { write: true, durable, create: true })
@@ -129,7 +154,8 @@ impl Store for Postgres {
     }
 
     fn cursors(&mut self, worker: Option<&str>) -> Stored<Vec<Cursor>> {
-        let sql = "SELECT worker_id, since FROM @cursors WHERE worker_id = $1 OR $1 IS NULL ORDER BY 1";
+        let sql =
+            "SELECT worker_id, since FROM @cursors WHERE worker_id = $1 OR $1 IS NULL ORDER BY 1";
         self.select(Statement::new(sql).text(worker), state::cursor)
     }
 
@@ -139,13 +165,19 @@ impl Store for Postgres {
     }
 
     fn leases(&mut self, group: &str, after: u64, through: u64, limit: u32) -> Stored<Vec<Lease>> {
-        let select = state::select_leases(group, "event_id > $2 AND event_id <= $3 ORDER BY event_id LIMIT $4");
+        let select = state::select_leases(
+            group,
+            "event_id > $2 AND event_id <= $3 ORDER BY event_id LIMIT $4",
+        );
         self.select(select.numbers([after, through, limit.into()]), state::lease)
     }
 
     fn unfinished(&mut self, group: &str, after: (u64, u64), limit: u32) -> Stored<Vec<Lease>> {
         let rest = "state <> 'done' AND (due_at_ms, event_id) > ($2, $3) ORDER BY due_at_ms, event_id LIMIT $4";
-        self.select(state::select_leases(group, rest).numbers([after.0, after.1, limit.into()]), state::lease)
+        self.select(
+            state::select_leases(group, rest).numbers([after.0, after.1, limit.into()]),
+            state::lease,
+        )
     }
 
     fn get_record(&mut self, key: &str) -> Stored<Option<String>> {
@@ -154,21 +186,30 @@ impl Store for Postgres {
     }
 
     fn records(&mut self, prefix: &str) -> Stored<Vec<Entry>> {
-        self.select(Statement::new("SELECT * FROM @records WHERE starts_with(key, $1)").text(prefix), state::entry)
+        self.select(
+            Statement::new("SELECT * FROM @records WHERE starts_with(key, $1)").text(prefix),
+            state::entry,
+        )
     }
 
     fn size(&mut self) -> Stored<u64> {
         let sql = "SELECT pg_total_relation_size(oid) FROM pg_class \
                    WHERE relkind = 'r' AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1)";
         let schema = self.session.address.schema().to_owned();
-        Ok(self.select(Statement::new(sql).text(&*schema), |row| state::number(row, 0))?.iter().sum())
+        Ok(self
+            .select(Statement::new(sql).text(&*schema), |row| state::number(row, 0))?
+            .iter()
+            .sum())
     }
 
     fn vacuum(&mut self) -> Stored<()> {
         if !self.session.exists()? {
             return Ok(());
         }
-        let sql = in_schema("VACUUM (FULL, ANALYZE) @events, @marks, @leases", self.session.address.schema());
+        let sql = in_schema(
+            "VACUUM (FULL, ANALYZE) @events, @marks, @leases",
+            self.session.address.schema(),
+        );
         self.session.connection()?.run_within(None, async |client| client.batch_execute(&sql).await)
     }
 
@@ -195,8 +236,14 @@ impl Store for Postgres {
     }
 
     fn import(&mut self, events: &Page) -> Stored<()> {
-        if let Some(row) = events.rows().find(|row| [row.event_type, row.worker].iter().any(|name| name.contains(&0))) {
-            let message = format!("event {} has a NUL in its type or worker, which PostgreSQL cannot hold", row.id);
+        if let Some(row) = events
+            .rows()
+            .find(|row| [row.event_type, row.worker].iter().any(|name| name.contains(&0)))
+        {
+            let message = format!(
+                "event {} has a NUL in its type or worker, which PostgreSQL cannot hold",
+                row.id
+            );
             return Err(failed(message, "mend or delete that row"));
         }
         self.session.run(async |client, schema| {

@@ -18,7 +18,12 @@ pub fn statement(query: &Query) -> Statement<'_> {
     if query.max_events == 0 {
         return statement;
     }
-    statement = statement.numbers([query.after, query.through, query.max_events.into(), query.max_bytes.into()]);
+    statement = statement.numbers([
+        query.after,
+        query.through,
+        query.max_events.into(),
+        query.max_bytes.into(),
+    ]);
     let (hint, mut types, mut conditions) = (&query.hint, Vec::new(), String::new());
     for name in &hint.types {
         statement = statement.text(name.as_str());
@@ -64,7 +69,8 @@ impl<'a> tokio_postgres::types::FromSql<'a> for Bytes<'a> {
 }
 
 fn event(record: &Record, keys: bool) -> Result<Row<'_>, Error> {
-    let bytes = |index| Ok::<_, Error>(record.try_get::<_, Option<Bytes>>(index)?.map(|bytes| bytes.0));
+    let bytes =
+        |index| Ok::<_, Error>(record.try_get::<_, Option<Bytes>>(index)?.map(|bytes| bytes.0));
     let millis = record.try_get::<_, Option<i16>>(3)?.filter(|millis| (0..1000).contains(millis));
     Ok(Row {
         id: unsigned(record.try_get(0)?),

@@ -37,7 +37,14 @@ pub enum Transaction {
 
 impl Session {
     pub fn new(address: Address) -> Self {
-        Session { address, connection: None, exists: false, transaction: None, note: None, noted_missing: false }
+        Session {
+            address,
+            connection: None,
+            exists: false,
+            transaction: None,
+            note: None,
+            noted_missing: false,
+        }
     }
 
     /// The connection; outside a transaction, a new one if the last has ended.
@@ -45,19 +52,24 @@ impl Session {
         if self.transaction.is_none() {
             self.connection.take_if(|connection| !connection.is_alive());
         }
-        let connection = self.connection.take().map_or_else(|| Connection::open(&self.address), Ok)?;
+        let connection =
+            self.connection.take().map_or_else(|| Connection::open(&self.address), Ok)?;
         Ok(self.connection.insert(connection))
     }
 
     /// Hands `work` the client and the schema's name.
-    pub fn run<T>(&mut self, work: impl AsyncFnOnce(&Client, &str) -> Result<T, Error>) -> Stored<T> {
+    pub fn run<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&Client, &str) -> Result<T, Error>,
+    ) -> Stored<T> {
         let schema = self.address.schema().to_owned();
         self.connection()?.run(async |client| work(client, &schema).await)
     }
 
     /// Runs statements with no parameters in one round trip, and answers the last value of the last row.
     fn batch(&mut self, sql: &str) -> Stored<Option<i64>> {
-        let messages = self.run(async |client, schema| client.simple_query(&in_schema(sql, schema)).await)?;
+        let messages =
+            self.run(async |client, schema| client.simple_query(&in_schema(sql, schema)).await)?;
         Ok(messages.iter().rev().find_map(|message| match message {
             SimpleQueryMessage::Row(row) => row.get(row.len().checked_sub(1)?)?.parse().ok(),
             _ => None,
@@ -66,7 +78,8 @@ impl Session {
 
     /// Whether the store is there. If not, that is noted once.
     pub fn exists(&mut self) -> Stored<bool> {
-        let exists = self.transaction.map_or_else(|| self.look(), |open| Ok(open != Transaction::Empty))?;
+        let exists =
+            self.transaction.map_or_else(|| self.look(), |open| Ok(open != Transaction::Empty))?;
         if !exists && !std::mem::replace(&mut self.noted_missing, true) {
             self.note = Some(format!("there is no queue at {}", self.address));
         }
@@ -86,7 +99,8 @@ impl Session {
         match kind {
             None => return Ok(false),
             Some(1) => {
-                let message = format!("{address} is not a queue: its schema {schema} holds other tables");
+                let message =
+                    format!("{address} is not a queue: its schema {schema} holds other tables");
                 return Err(failed(message, "name an empty or new schema with ?schema=NAME"));
             }
             Some(_) => {}
@@ -126,24 +140,36 @@ impl Session {
         if missing && !self.look()? {
             self.transaction = Some(Transaction::Creating);
             // `IF NOT EXISTS` would need the right to create schemas even where this one is there.
-            if self.batch(&format!("SELECT 1 FROM pg_namespace WHERE nspname = '{schema}'"))?.is_none() {
+            if self
+                .batch(&format!("SELECT 1 FROM pg_namespace WHERE nspname = '{schema}'"))?
+                .is_none()
+            {
                 self.batch(&format!("CREATE SCHEMA \"{schema}\""))?;
             }
-            self.batch(&include_str!("../../../schema/postgres-1.sql").replace("{schema}", &schema))?;
+            self.batch(
+                &include_str!("../../../schema/postgres-1.sql").replace("{schema}", &schema),
+            )?;
         }
         Ok(now_ms as u64)
     }
 
     /// Runs `work`, which ends in a commit. If the connection is lost meanwhile, nobody can say
     /// whether that happened.
-    pub fn commit_by<T>(&mut self, work: impl AsyncFnOnce(&Client, &str) -> Result<T, Error>) -> Stored<T> {
+    pub fn commit_by<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&Client, &str) -> Result<T, Error>,
+    ) -> Stored<T> {
         let schema = self.address.schema().to_owned();
         let connection = self.connection()?;
         let was_alive = connection.is_alive();
-        let result = connection.run(async |client| work(client, &schema).await).map_err(|error| match error {
-            StoreError::Disconnected(failure) if was_alive => StoreError::UnknownOutcome(failure),
-            error => error,
-        })?;
+        let result = connection.run(async |client| work(client, &schema).await).map_err(
+            |error| match error {
+                StoreError::Disconnected(failure) if was_alive => {
+                    StoreError::UnknownOutcome(failure)
+                }
+                error => error,
+            },
+        )?;
         if self.transaction.take() == Some(Transaction::Creating) {
             self.note = Some(format!("created the schema {schema} in {}", self.address));
         }
@@ -151,7 +177,9 @@ impl Session {
     }
 
     pub fn rollback(&mut self) {
-        if self.transaction.is_some_and(|open| open != Transaction::Empty) && self.batch("ROLLBACK").is_err() {
+        if self.transaction.is_some_and(|open| open != Transaction::Empty)
+            && self.batch("ROLLBACK").is_err()
+        {
             self.connection = None;
         }
         self.transaction = None;
@@ -174,7 +202,11 @@ impl Bell for Session {
     }
 
     fn rang(&mut self, readable: bool) -> bool {
-        readable && self.connection.as_mut().is_none_or(|connection| !connection.is_alive() | connection.take_notified())
+        readable
+            && self
+                .connection
+                .as_mut()
+                .is_none_or(|connection| !connection.is_alive() | connection.take_notified())
     }
 }
 

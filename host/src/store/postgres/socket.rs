@@ -64,7 +64,11 @@ impl Socket {
     }
 
     /// Polls until that is ready. Answers none if the socket stays silent for `patience`.
-    pub fn block_on<T>(&self, patience: Option<Duration>, mut poll: impl FnMut(&mut Context) -> Poll<T>) -> Option<T> {
+    pub fn block_on<T>(
+        &self,
+        patience: Option<Duration>,
+        mut poll: impl FnMut(&mut Context) -> Poll<T>,
+    ) -> Option<T> {
         let waker = Waker::from(Arc::clone(&self.0));
         let timeout = patience.and_then(|time| Timespec::try_from(time).ok());
         loop {
@@ -73,8 +77,16 @@ impl Socket {
                 return Some(result);
             }
             if !self.0.woken.load(Relaxed) {
-                let output = if self.0.write_blocked.swap(false, Relaxed) { PollFlags::OUT } else { PollFlags::empty() };
-                if rustix::event::poll(&mut [PollFd::new(&self.0.fd, PollFlags::IN | output)], timeout.as_ref()) == Ok(0) {
+                let output = if self.0.write_blocked.swap(false, Relaxed) {
+                    PollFlags::OUT
+                } else {
+                    PollFlags::empty()
+                };
+                if rustix::event::poll(
+                    &mut [PollFd::new(&self.0.fd, PollFlags::IN | output)],
+                    timeout.as_ref(),
+                ) == Ok(0)
+                {
                     return None;
                 }
             }
@@ -83,7 +95,11 @@ impl Socket {
 }
 
 impl AsyncRead for Socket {
-    fn poll_read(self: Pin<&mut Self>, _: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        _: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         // The buffer may have grown for a large message, and zeroing it all would be slow.
         let room = buffer.initialize_unfilled_to(buffer.remaining().min(64 << 10));
         match rustix::io::read(&self.0.fd, room) {

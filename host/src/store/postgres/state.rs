@@ -42,7 +42,8 @@ pub fn lease(row: &Row) -> Result<Lease, Error> {
 
 /// A group's leases. `rest` goes on from `WHERE group_name = $1 AND`.
 pub fn select_leases<'a>(group: &'a str, rest: &str) -> Statement<'a> {
-    Statement::new(format!("SELECT {LEASE_COLUMNS} FROM @leases WHERE group_name = $1 AND {rest}")).text(group)
+    Statement::new(format!("SELECT {LEASE_COLUMNS} FROM @leases WHERE group_name = $1 AND {rest}"))
+        .text(group)
 }
 
 pub fn statement(change: &Change) -> Statement<'_> {

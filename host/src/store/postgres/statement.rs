@@ -25,7 +25,9 @@ impl<'a> Statement<'a> {
     }
 
     pub fn numbers<const N: usize>(self, numbers: [u64; N]) -> Self {
-        numbers.into_iter().fold(self, |statement, number| statement.with(signed(number), Type::INT8))
+        numbers
+            .into_iter()
+            .fold(self, |statement, number| statement.with(signed(number), Type::INT8))
     }
 
     /// The placeholder of the parameter added last.
@@ -35,7 +37,8 @@ impl<'a> Statement<'a> {
 
     /// Sends it when first polled, so that several can be under way at once.
     pub async fn rows(&self, client: &Client, schema: &str) -> Result<Vec<Row>, Error> {
-        let parameters: Vec<_> = self.parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
+        let parameters: Vec<_> =
+            self.parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
         client.query_typed(&in_schema(&self.sql, schema), &parameters).await
     }
 }

@@ -19,7 +19,8 @@ pub fn connector(address: &Address) -> Result<MakeRustlsConnect, Box<dyn Error>>
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = Verifier {
         roots: roots(address)?,
-        check_name: address.ssl_mode() == "verify-full" || address.get("sslrootcert") == Some("system"),
+        check_name: address.ssl_mode() == "verify-full"
+            || address.get("sslrootcert") == Some("system"),
         algorithms: provider.signature_verification_algorithms,
     };
     let builder = ClientConfig::builder_with_provider(provider)
@@ -27,13 +28,16 @@ pub fn connector(address: &Address) -> Result<MakeRustlsConnect, Box<dyn Error>>
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
     let certificate = address.file("sslcert", ".postgresql/postgresql.crt");
-    Ok(MakeRustlsConnect::new(match certificate.zip(address.file("sslkey", ".postgresql/postgresql.key")) {
-        Some((certificate, key)) => {
-            let chain = CertificateDer::pem_file_iter(certificate)?.collect::<Result<_, _>>()?;
-            builder.with_client_auth_cert(chain, PrivateKeyDer::from_pem_file(key)?)?
-        }
-        None => builder.with_no_client_auth(),
-    }))
+    Ok(MakeRustlsConnect::new(
+        match certificate.zip(address.file("sslkey", ".postgresql/postgresql.key")) {
+            Some((certificate, key)) => {
+                let chain =
+                    CertificateDer::pem_file_iter(certificate)?.collect::<Result<_, _>>()?;
+                builder.with_client_auth_cert(chain, PrivateKeyDer::from_pem_file(key)?)?
+            }
+            None => builder.with_no_client_auth(),
+        },
+    ))
 }
 
 /// The authorities to trust; none if the mode only asks for encryption.
@@ -70,7 +74,13 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, rustls::Error> {
         if let Some(roots) = &self.roots {
             let certificate = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(&certificate, roots, intermediates, now, self.algorithms.all)?;
+            verify_server_cert_signed_by_trust_anchor(
+                &certificate,
+                roots,
+                intermediates,
+                now,
+                self.algorithms.all,
+            )?;
             if self.check_name {
                 verify_server_name(&certificate, name)?;
             }

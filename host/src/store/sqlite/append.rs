@@ -2,10 +2,10 @@
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
-use rusqlite::types::ValueRef::Text;
 use crate::page::{CHECKED, Row};
 use crate::store::{signed, unsigned};
 use crate::wit::{Page, Pushed};
+use rusqlite::types::ValueRef::Text;
 
 /// Rows in one statement. Each statement costs an update of the id counter.
 const ROWS_AT_ONCE: usize = 64;
@@ -16,8 +16,12 @@ pub fn append(connection: &Connection, events: &Page, now_ms: u64) -> Result<Vec
     for row in events.rows() {
         if !row.key.is_empty() {
             insert(connection, &mut waiting, now_ms, &mut results)?;
-            let mut find = connection.prepare_cached("SELECT id FROM events WHERE project = ? AND key = ?")?;
-            if let Some(id) = find.query_row([Text(row.project_name()), Text(row.key)], |row| row.get(0)).optional()? {
+            let mut find =
+                connection.prepare_cached("SELECT id FROM events WHERE project = ? AND key = ?")?;
+            if let Some(id) = find
+                .query_row([Text(row.project_name()), Text(row.key)], |row| row.get(0))
+                .optional()?
+            {
                 results.push(Pushed { id: unsigned(id), duplicate: true });
                 continue;
             }
@@ -32,7 +36,12 @@ pub fn append(connection: &Connection, events: &Page, now_ms: u64) -> Result<Vec
 }
 
 /// Inserts and clears `rows`: in one statement if they are a full set, else one by one.
-fn insert(connection: &Connection, rows: &mut Vec<Row>, now_ms: u64, results: &mut Vec<Pushed>) -> Result<()> {
+fn insert(
+    connection: &Connection,
+    rows: &mut Vec<Row>,
+    now_ms: u64,
+    results: &mut Vec<Pushed>,
+) -> Result<()> {
     if rows.is_empty() {
         return Ok(());
     }

@@ -54,15 +54,27 @@ fn connect(name: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
 impl File {
     /// None if the file is missing and not to be created.
     pub fn open(path: &Path, create: bool) -> Stored<Option<Self>> {
-        let unusable = |cause: String, remedy| failed(format!("cannot open {}: {cause}", path.display()), remedy);
+        let unusable = |cause: String, remedy| {
+            failed(format!("cannot open {}: {cause}", path.display()), remedy)
+        };
         let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE;
         let before = match path.metadata() {
             Ok(file) if file.is_file() => Some(file),
-            Ok(_) => return Err(unusable("it is not a file".into(), "name a file; shelbi's folder goes with --root")),
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(unusable(error.to_string(), "check the path")),
+            Ok(_) => {
+                return Err(unusable(
+                    "it is not a file".into(),
+                    "name a file; shelbi's folder goes with --root",
+                ));
+            }
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(unusable(error.to_string(), "check the path"));
+            }
             Err(_) if !create => return Ok(None),
             Err(_) if !path.parent().is_some_and(Path::exists) => {
-                return Err(unusable("its folder does not exist".into(), "create the folder, or check the path"));
+                return Err(unusable(
+                    "its folder does not exist".into(),
+                    "create the folder, or check the path",
+                ));
             }
             Err(_) => {
                 flags |= OpenFlags::SQLITE_OPEN_CREATE;
@@ -70,7 +82,9 @@ impl File {
             }
         };
         let connection = connect(path, flags).map_err(|error| explain(path, error))?;
-        let file = before.map_or_else(|| path.metadata(), Ok).map_err(|error| unusable(error.to_string(), "check the path"))?;
+        let file = before
+            .map_or_else(|| path.metadata(), Ok)
+            .map_err(|error| unusable(error.to_string(), "check the path"))?;
         Ok(Some(File {
             connection,
             path: path.into(),
@@ -99,13 +113,16 @@ impl File {
         match self.try_begin_read() {
             // A read-only folder has no room for the side files. With no WAL, all is in the file.
             Err(error)
-                if matches!(error.sqlite_error_code(), Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly))
-                    && !doorbell.wal().exists() =>
+                if matches!(
+                    error.sqlite_error_code(),
+                    Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly)
+                ) && !doorbell.wal().exists() =>
             {
                 let path = percent_encode(self.path.as_os_str().as_bytes(), NON_ALPHANUMERIC);
                 let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
                 self.immutable_since = self.modified();
-                self.connection = connect(format!("file:{path}?immutable=1").as_ref(), flags).map_err(|e| self.explain(e))?;
+                self.connection = connect(format!("file:{path}?immutable=1").as_ref(), flags)
+                    .map_err(|e| self.explain(e))?;
                 self.try_begin_read()
             }
             result => result,
@@ -125,7 +142,8 @@ impl File {
     fn identify(&mut self) -> rusqlite::Result<Stored<Layout>> {
         Ok(match self.layout {
             Some(settled @ (Layout::Evq | Layout::Spoolctl)) => Ok(settled),
-            _ => layout::identify(&self.connection, &self.path)?.inspect(|&found| self.layout = Some(found)),
+            _ => layout::identify(&self.connection, &self.path)?
+                .inspect(|&found| self.layout = Some(found)),
         })
     }
 
@@ -150,7 +168,11 @@ impl File {
             }
         }
         if self.durable != Some(durable) {
-            connection.execute_batch(if durable { "PRAGMA synchronous = FULL" } else { "PRAGMA synchronous = NORMAL" })?;
+            connection.execute_batch(if durable {
+                "PRAGMA synchronous = FULL"
+            } else {
+                "PRAGMA synchronous = NORMAL"
+            })?;
             self.durable = Some(durable);
         }
         run(connection, "BEGIN IMMEDIATE")?;

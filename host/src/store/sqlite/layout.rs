@@ -41,10 +41,12 @@ pub fn identify(connection: &Connection, path: &Path) -> Result<Stored<Layout>> 
             format => Err(too_new(path.display(), format)),
         });
     }
-    let mut names = connection.prepare("SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')")?;
+    let mut names =
+        connection.prepare("SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')")?;
     let tables: Vec<String> = names.query_map([], |row| row.get(0))?.collect::<Result<_>>()?;
     let has = |table: &str, columns: &str| {
-        tables.iter().any(|name| name == table) && connection.prepare(&format!("SELECT {columns} FROM {table}")).is_ok()
+        tables.iter().any(|name| name == table)
+            && connection.prepare(&format!("SELECT {columns} FROM {table}")).is_ok()
     };
     Ok(Ok(if application != 0 {
         return Ok(Err(foreign(path, &tables)));
@@ -69,7 +71,10 @@ pub fn identify(connection: &Connection, path: &Path) -> Result<Stored<Layout>> 
 fn foreign(path: &Path, tables: &[String]) -> crate::wit::StoreError {
     let tables = tables[..tables.len().min(8)].join(", ");
     failed(
-        format!("{} is not a queue: it is another program's database (tables: {tables})", path.display()),
+        format!(
+            "{} is not a queue: it is another program's database (tables: {tables})",
+            path.display()
+        ),
         "give --db a file of evq, busytown or spoolctl, or a new path",
     )
 }

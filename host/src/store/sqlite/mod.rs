@@ -13,7 +13,9 @@ use rusqlite::Connection;
 
 use super::{Store, Stored, failed, failure, signed, wall_clock_ms};
 use crate::wake::{Bell, Doorbell};
-use crate::wit::{Change, Cursor, Entry, Intent, Lease, Mark, Page, Pushed, Query, Scan, StoreError};
+use crate::wit::{
+    Change, Cursor, Entry, Intent, Lease, Mark, Page, Pushed, Query, Scan, StoreError,
+};
 use file::File;
 use layout::Layout;
 
@@ -49,7 +51,14 @@ struct Transaction {
 impl Sqlite {
     pub fn new(path: &Path) -> Self {
         let doorbell = Doorbell::new(&path.canonicalize().unwrap_or_else(|_| path.into()));
-        Sqlite { path: path.into(), file: None, transaction: None, doorbell, note: None, noted_missing: false }
+        Sqlite {
+            path: path.into(),
+            file: None,
+            transaction: None,
+            doorbell,
+            note: None,
+            noted_missing: false,
+        }
     }
 
     /// Runs statements in the open transaction. Where `needs` is not met, they would find nothing.
@@ -63,21 +72,32 @@ impl Sqlite {
                 body(&file.connection, layout).map_err(|error| file.explain(error))
             }
             (_, Some(_)) => Ok(T::default()),
-            (_, None) => Err(failed("the store was used outside a transaction", "this is a bug in evq")),
+            (_, None) => {
+                Err(failed("the store was used outside a transaction", "this is a bug in evq"))
+            }
         }
     }
 
     /// Like `with`, for statements that write.
-    fn change<T: Default>(&mut self, body: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Stored<T> {
+    fn change<T: Default>(
+        &mut self,
+        body: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Stored<T> {
         match &mut self.transaction {
             Some(transaction) if transaction.layout == Layout::Evq => transaction.bounds = None,
-            _ => return Err(failed(format!("{} does not exist", self.path.display()), "check --db")),
+            _ => {
+                return Err(failed(format!("{} does not exist", self.path.display()), "check --db"));
+            }
         }
         self.with(|_| true, |connection, _| body(connection))
     }
 
     /// Runs `body` in the open transaction, or else in one of its own.
-    fn within<T>(&mut self, intent: Intent, body: impl FnOnce(&mut Self) -> Stored<T>) -> Stored<T> {
+    fn within<T>(
+        &mut self,
+        intent: Intent,
+        body: impl FnOnce(&mut Self) -> Stored<T>,
+    ) -> Stored<T> {
         if self.transaction.is_some() {
             return body(self);
         }
@@ -161,10 +181,16 @@ impl Store for Sqlite {
     fn read(&mut self, query: &Query) -> Stored<Scan> {
         self.within(READ, |store| {
             let known = store.transaction.and_then(|transaction| transaction.bounds);
-            let (end, pruned) = known.map_or_else(|| store.with(Layout::has_events, read::bounds), Ok)?;
-            store.transaction.iter_mut().for_each(|transaction| transaction.bounds = Some((end, pruned)));
+            let (end, pruned) =
+                known.map_or_else(|| store.with(Layout::has_events, read::bounds), Ok)?;
+            store
+                .transaction
+                .iter_mut()
+                .for_each(|transaction| transaction.bounds = Some((end, pruned)));
             let mut scan = Scan::nothing(query, end, pruned);
-            store.with(Layout::has_events, |connection, layout| read::events(connection, layout, query, &mut scan))?;
+            store.with(Layout::has_events, |connection, layout| {
+                read::events(connection, layout, query, &mut scan)
+            })?;
             if let Some(key) = &query.record_key {
                 scan.record_value = store.get_record(key)?;
             }
@@ -184,15 +210,21 @@ impl Store for Sqlite {
     }
 
     fn marks(&mut self, after: u64, through: u64, limit: u32) -> Stored<Vec<Mark>> {
-        self.with(Layout::has_workers, |connection, _| state::marks(connection, after, through, limit))
+        self.with(Layout::has_workers, |connection, _| {
+            state::marks(connection, after, through, limit)
+        })
     }
 
     fn leases(&mut self, group: &str, after: u64, through: u64, limit: u32) -> Stored<Vec<Lease>> {
-        self.with(Layout::is_evq, |connection, _| state::leases(connection, group, after, through, limit))
+        self.with(Layout::is_evq, |connection, _| {
+            state::leases(connection, group, after, through, limit)
+        })
     }
 
     fn unfinished(&mut self, group: &str, after: (u64, u64), limit: u32) -> Stored<Vec<Lease>> {
-        self.with(Layout::is_evq, |connection, _| state::unfinished(connection, group, after, limit))
+        self.with(Layout::is_evq, |connection, _| {
+            state::unfinished(connection, group, after, limit)
+        })
     }
 
     fn get_record(&mut self, key: &str) -> Stored<Option<String>> {
@@ -205,12 +237,15 @@ impl Store for Sqlite {
 
     fn size(&mut self) -> Stored<u64> {
         self.with(Layout::has_events, |connection, _| {
-            Ok((file::pragma(connection, "page_count")? * file::pragma(connection, "page_size")?) as u64)
+            Ok((file::pragma(connection, "page_count")? * file::pragma(connection, "page_size")?)
+                as u64)
         })
     }
 
     fn vacuum(&mut self) -> Stored<()> {
-        let layout = self.begin(Intent { write: true, durable: true, create: false }).map(|_| self.transaction);
+        let layout = self
+            .begin(Intent { write: true, durable: true, create: false })
+            .map(|_| self.transaction);
         self.rollback();
         match (layout?, &self.file) {
             (Some(Transaction { layout: Layout::Evq, .. }), Some(file)) => file.vacuum(),
@@ -238,7 +273,9 @@ impl Store for Sqlite {
         if self.transaction.is_some_and(|transaction| transaction.layout == Layout::Spoolctl) {
             return Err(self.spoolctl_is_read_only());
         }
-        let page = self.with(Layout::has_events, |connection, layout| read::export(connection, layout, query).map(Some))?;
+        let page = self.with(Layout::has_events, |connection, layout| {
+            read::export(connection, layout, query).map(Some)
+        })?;
         Ok(page.unwrap_or_else(Page::empty))
     }
 
@@ -249,7 +286,9 @@ impl Store for Sqlite {
     fn set_end(&mut self, end: u64) -> Stored<()> {
         self.change(|connection| {
             connection.execute("DELETE FROM sqlite_sequence WHERE name = 'events'", [])?;
-            connection.execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", [signed(end)]).map(drop)
+            connection
+                .execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", [signed(end)])
+                .map(drop)
         })
     }
 }

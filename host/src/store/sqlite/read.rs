@@ -21,19 +21,29 @@ const UNINDEXED_STRETCH: u64 = 1 << 16;
 pub fn bounds(connection: &Connection, layout: Layout) -> Result<(u64, u64)> {
     let sql = match layout {
         Layout::Spoolctl => "SELECT max(id), 0 FROM job_events",
-        Layout::Evq => "SELECT (SELECT seq FROM sqlite_sequence WHERE name = 'events'), pruned FROM evq_log",
+        Layout::Evq => {
+            "SELECT (SELECT seq FROM sqlite_sequence WHERE name = 'events'), pruned FROM evq_log"
+        }
         _ => "SELECT (SELECT seq FROM sqlite_sequence WHERE name = 'events'), 0",
     };
-    let number = |row: &rusqlite::Row, index| Ok::<_, rusqlite::Error>(unsigned(integer(row.get_ref(index)?)));
+    let number = |row: &rusqlite::Row, index| {
+        Ok::<_, rusqlite::Error>(unsigned(integer(row.get_ref(index)?)))
+    };
     connection.prepare_cached(sql)?.query_row([], |row| Ok((number(row, 0)?, number(row, 1)?)))
 }
 
 /// The events' columns, in the order that `pack` expects.
 fn select(layout: Layout, keys: bool) -> &'static str {
     match (layout, keys) {
-        (Layout::Evq, false) => "SELECT id, timestamp, type, worker_id, payload, project, job_id, millis FROM events",
-        (Layout::Evq, true) => "SELECT id, timestamp, type, worker_id, payload, project, job_id, millis, key FROM events",
-        (Layout::Spoolctl, _) => "SELECT id, at, event, worker_id, detail, NULL, job_id, NULL FROM job_events",
+        (Layout::Evq, false) => {
+            "SELECT id, timestamp, type, worker_id, payload, project, job_id, millis FROM events"
+        }
+        (Layout::Evq, true) => {
+            "SELECT id, timestamp, type, worker_id, payload, project, job_id, millis, key FROM events"
+        }
+        (Layout::Spoolctl, _) => {
+            "SELECT id, at, event, worker_id, detail, NULL, job_id, NULL FROM job_events"
+        }
         _ => "SELECT id, timestamp, type, worker_id, payload, NULL, NULL, NULL, NULL FROM events",
     }
 }
@@ -45,7 +55,12 @@ pub fn export(connection: &Connection, layout: Layout, query: &Query) -> Result<
 }
 
 /// Fills a scan that has its bounds already.
-pub fn events(connection: &Connection, layout: Layout, query: &Query, scan: &mut Scan) -> Result<()> {
+pub fn events(
+    connection: &Connection,
+    layout: Layout,
+    query: &Query,
+    scan: &mut Scan,
+) -> Result<()> {
     let (mut after, mut through) = (query.after.max(scan.pruned), query.through.min(scan.end));
     if query.max_events == 0 || after >= through {
         return Ok(());
@@ -60,14 +75,23 @@ pub fn events(connection: &Connection, layout: Layout, query: &Query, scan: &mut
     let by_type = !(hint.types.is_empty() && hint.type_prefixes.is_empty());
     match (layout, hint.job, project) {
         _ if through - after <= SHORT_STRETCH => reading.stretch(after, through, "", None)?,
-        (Layout::Evq, Some(job), _) => reading.stretch(after, through, "AND job_id = ?3", Some(&signed(job)))?,
-        (Layout::Evq, None, _) if by_type && let Some(ids) = reading.ids_by_type(after, through)? => {
+        (Layout::Evq, Some(job), _) => {
+            reading.stretch(after, through, "AND job_id = ?3", Some(&signed(job)))?
+        }
+        (Layout::Evq, None, _)
+            if by_type && let Some(ids) = reading.ids_by_type(after, through)? =>
+        {
             let last = ids.get(query.max_events as usize - 1).copied();
             scan.reached = last.map_or(scan.reached, |id| if query.backward { id - 1 } else { id });
             reading.these(&ids)?;
         }
         (Layout::Evq, None, Some(project)) => {
-            reading.stretch(after, through, "AND project = ?3 AND project <> 'default'", Some(&project))?;
+            reading.stretch(
+                after,
+                through,
+                "AND project = ?3 AND project <> 'default'",
+                Some(&project),
+            )?;
         }
         (Layout::Spoolctl, Some(job), _) => {
             if through - after > UNINDEXED_STRETCH && query.backward {
@@ -98,9 +122,16 @@ impl Reading<'_> {
         if self.query.backward { "DESC" } else { "ASC" }
     }
 
-    fn stretch(&mut self, after: u64, through: u64, condition: &str, value: Option<&dyn ToSql>) -> Result<()> {
+    fn stretch(
+        &mut self,
+        after: u64,
+        through: u64,
+        condition: &str,
+        value: Option<&dyn ToSql>,
+    ) -> Result<()> {
         let select = select(self.layout, self.keys);
-        let sql = format!("{select} WHERE id > ?1 AND id <= ?2 {condition} ORDER BY id {}", self.order());
+        let sql =
+            format!("{select} WHERE id > ?1 AND id <= ?2 {condition} ORDER BY id {}", self.order());
         let mut statement = self.connection.prepare_cached(&sql)?;
         statement.raw_bind_parameter(1, signed(after))?;
         statement.raw_bind_parameter(2, signed(through))?;
@@ -109,7 +140,9 @@ impl Reading<'_> {
     }
 
     fn these(&mut self, ids: &[u64]) -> Result<()> {
-        let mut statement = self.connection.prepare_cached(&format!("{} WHERE id = ?", select(self.layout, false)))?;
+        let mut statement = self
+            .connection
+            .prepare_cached(&format!("{} WHERE id = ?", select(self.layout, false)))?;
         ids.iter().try_for_each(|&id| {
             statement.raw_bind_parameter(1, signed(id))?;
             self.take_rows(&mut statement)
@@ -129,16 +162,19 @@ impl Reading<'_> {
     /// The first ids of the hinted types in the query's order, unless the index does not help.
     fn ids_by_type(&self, after: u64, through: u64) -> Result<Option<Vec<u64>>> {
         let (hint, most) = (&self.query.hint, self.query.max_events as usize);
-        let mut types: Vec<Vec<u8>> = hint.types.iter().map(|name| name.clone().into_bytes()).collect();
+        let mut types: Vec<Vec<u8>> =
+            hint.types.iter().map(|name| name.clone().into_bytes()).collect();
         let mut ids = Vec::new();
         for prefix in &hint.type_prefixes {
             let (least, beyond) = (prefix.as_bytes(), &[prefix.as_bytes(), b"\xff"].concat());
             match self.types_between(least, beyond)? {
                 Some(found) => types.extend(found),
                 None => {
-                    let sql = "SELECT id FROM events INDEXED BY evq_by_type WHERE type >= ? AND type < ?";
+                    let sql =
+                        "SELECT id FROM events INDEXED BY evq_by_type WHERE type >= ? AND type < ?";
                     let mut statement = self.connection.prepare_cached(sql)?;
-                    let found = statement.query_map([Text(least), Text(beyond)], |row| row.get(0).map(unsigned))?;
+                    let found = statement
+                        .query_map([Text(least), Text(beyond)], |row| row.get(0).map(unsigned))?;
                     let found: Vec<u64> = found.take(ENTRIES_AT_MOST).collect::<Result<_>>()?;
                     if found.len() == ENTRIES_AT_MOST {
                         return Ok(None);
@@ -161,14 +197,16 @@ impl Reading<'_> {
                 None => {}
             }
             let Some(name) = name else { break };
-            let found = statement.query_map(params![Text(name), signed(after), signed(through)], |row| row.get(0))?;
+            let found = statement
+                .query_map(params![Text(name), signed(after), signed(through)], |row| row.get(0))?;
             for id in found.take(most) {
                 ids.push(unsigned(id?));
             }
         }
         // Where most events match, reading them all in order is quicker than finding each.
         let nearest = if self.query.backward { through } else { after };
-        let dense = most > 64 && ids.get(most - 1).is_some_and(|last| last.abs_diff(nearest) < 3 * most as u64);
+        let dense = most > 64
+            && ids.get(most - 1).is_some_and(|last| last.abs_diff(nearest) < 3 * most as u64);
         Ok((!dense).then_some(ids))
     }
 
@@ -178,7 +216,8 @@ impl Reading<'_> {
         let mut statement = self.connection.prepare_cached(sql)?;
         let (mut types, mut from) = (Vec::new(), least.to_vec());
         while types.len() < TYPES_AT_MOST {
-            let next = statement.query_row([Text(&from), Text(beyond)], |row| Ok(bytes(row.get_ref(0)?).to_vec()));
+            let next = statement
+                .query_row([Text(&from), Text(beyond)], |row| Ok(bytes(row.get_ref(0)?).to_vec()));
             let Some(name) = next.optional()? else { return Ok(Some(types)) };
             from = [&name[..], b"\0"].concat();
             types.push(name);

@@ -29,8 +29,20 @@ fn rows<T>(
 pub fn cursors(connection: &Connection, worker: Option<&str>) -> Result<Vec<Cursor>> {
     let cursor = |row: &Row| Ok(Cursor { worker: text(row, 0)?, position: number(row, 1)? });
     match worker {
-        Some(worker) => rows(connection, "SELECT worker_id, since FROM worker_cursors WHERE worker_id = ?", [worker], 1, cursor),
-        None => rows(connection, "SELECT worker_id, since FROM worker_cursors ORDER BY 1", [], u32::MAX, cursor),
+        Some(worker) => rows(
+            connection,
+            "SELECT worker_id, since FROM worker_cursors WHERE worker_id = ?",
+            [worker],
+            1,
+            cursor,
+        ),
+        None => rows(
+            connection,
+            "SELECT worker_id, since FROM worker_cursors ORDER BY 1",
+            [],
+            u32::MAX,
+            cursor,
+        ),
     }
 }
 
@@ -59,14 +71,25 @@ fn lease(row: &Row) -> Result<Lease> {
     })
 }
 
-pub fn leases(connection: &Connection, group: &str, after: u64, through: u64, limit: u32) -> Result<Vec<Lease>> {
+pub fn leases(
+    connection: &Connection,
+    group: &str,
+    after: u64,
+    through: u64,
+    limit: u32,
+) -> Result<Vec<Lease>> {
     let sql = format!(
         "SELECT {LEASE_COLUMNS} FROM evq_leases WHERE group_name = ? AND event_id > ? AND event_id <= ? ORDER BY event_id"
     );
     rows(connection, &sql, params![group, signed(after), signed(through)], limit, lease)
 }
 
-pub fn unfinished(connection: &Connection, group: &str, after: (u64, u64), limit: u32) -> Result<Vec<Lease>> {
+pub fn unfinished(
+    connection: &Connection,
+    group: &str,
+    after: (u64, u64),
+    limit: u32,
+) -> Result<Vec<Lease>> {
     let sql = format!(
         "SELECT {LEASE_COLUMNS} FROM evq_leases INDEXED BY evq_unfinished \
          WHERE group_name = ? AND state <> 'done' AND (due_at_ms, event_id) > (?, ?) ORDER BY due_at_ms, event_id"
@@ -75,37 +98,54 @@ pub fn unfinished(connection: &Connection, group: &str, after: (u64, u64), limit
 }
 
 pub fn groups(connection: &Connection) -> Result<Vec<String>> {
-    let mut next = connection.prepare_cached("SELECT min(group_name) FROM evq_leases WHERE group_name > ?")?;
+    let mut next =
+        connection.prepare_cached("SELECT min(group_name) FROM evq_leases WHERE group_name > ?")?;
     let mut groups: Vec<String> = Vec::new();
-    while let Some(group) = next.query_row([groups.last().map_or("", String::as_str)], |row| row.get(0))? {
+    while let Some(group) =
+        next.query_row([groups.last().map_or("", String::as_str)], |row| row.get(0))?
+    {
         groups.push(group);
     }
     Ok(groups)
 }
 
 pub fn record(connection: &Connection, key: &str) -> Result<Option<String>> {
-    connection.prepare_cached("SELECT value FROM evq_records WHERE key = ?")?.query_row([key], |row| text(row, 0)).optional()
+    connection
+        .prepare_cached("SELECT value FROM evq_records WHERE key = ?")?
+        .query_row([key], |row| text(row, 0))
+        .optional()
 }
 
 pub fn records(connection: &Connection, prefix: &str) -> Result<Vec<Entry>> {
-    let (sql, beyond) = ("SELECT key, value FROM evq_records WHERE key >= ? AND key < ?", [prefix.as_bytes(), b"\xff"].concat());
-    rows(connection, sql, params![prefix, Text(&beyond)], u32::MAX, |row| Ok(Entry { key: text(row, 0)?, value: text(row, 1)? }))
+    let (sql, beyond) = (
+        "SELECT key, value FROM evq_records WHERE key >= ? AND key < ?",
+        [prefix.as_bytes(), b"\xff"].concat(),
+    );
+    rows(connection, sql, params![prefix, Text(&beyond)], u32::MAX, |row| {
+        Ok(Entry { key: text(row, 0)?, value: text(row, 1)? })
+    })
 }
 
 pub fn apply(connection: &Connection, changes: &[Change]) -> Result<()> {
-    let run = |sql: &str, parameters: &[&dyn rusqlite::ToSql]| connection.prepare_cached(sql)?.execute(parameters).map(drop);
+    let run = |sql: &str, parameters: &[&dyn rusqlite::ToSql]| {
+        connection.prepare_cached(sql)?.execute(parameters).map(drop)
+    };
     changes.iter().try_for_each(|change| match change {
         Change::PutCursor(cursor) => run(
             "INSERT INTO worker_cursors (worker_id, since, timestamp) VALUES (?1, ?2, ?3) \
              ON CONFLICT (worker_id) DO UPDATE SET since = ?2, timestamp = ?3",
             params![cursor.worker, signed(cursor.position), signed(wall_clock_ms() / 1000)],
         ),
-        Change::DeleteCursor(worker) => run("DELETE FROM worker_cursors WHERE worker_id = ?", params![worker]),
+        Change::DeleteCursor(worker) => {
+            run("DELETE FROM worker_cursors WHERE worker_id = ?", params![worker])
+        }
         Change::PutMark(mark) => run(
             "REPLACE INTO claims (event_id, worker_id, claimed_at) VALUES (?, ?, ?)",
             params![signed(mark.event), mark.worker, signed(mark.claimed_at)],
         ),
-        Change::DeleteMark(event) => run("DELETE FROM claims WHERE event_id = ?", params![signed(*event)]),
+        Change::DeleteMark(event) => {
+            run("DELETE FROM claims WHERE event_id = ?", params![signed(*event)])
+        }
         Change::PutLease(lease) => run(
             "REPLACE INTO evq_leases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
@@ -124,18 +164,26 @@ pub fn apply(connection: &Connection, changes: &[Change]) -> Result<()> {
                 lease.error,
             ],
         ),
-        Change::DeleteLease((group, event)) => {
-            run("DELETE FROM evq_leases WHERE group_name = ? AND event_id = ?", params![group, signed(*event)])
+        Change::DeleteLease((group, event)) => run(
+            "DELETE FROM evq_leases WHERE group_name = ? AND event_id = ?",
+            params![group, signed(*event)],
+        ),
+        Change::DeleteLeases(group) => {
+            run("DELETE FROM evq_leases WHERE group_name = ?", params![group])
         }
-        Change::DeleteLeases(group) => run("DELETE FROM evq_leases WHERE group_name = ?", params![group]),
-        Change::PutRecord(entry) => run("REPLACE INTO evq_records VALUES (?, ?)", params![entry.key, entry.value]),
+        Change::PutRecord(entry) => {
+            run("REPLACE INTO evq_records VALUES (?, ?)", params![entry.key, entry.value])
+        }
         Change::DeleteRecord(key) => run("DELETE FROM evq_records WHERE key = ?", params![key]),
         Change::Prune(through) => {
             let through = signed(*through);
             run("DELETE FROM events WHERE id <= ?", params![through])?;
             run("DELETE FROM claims WHERE event_id <= ?", params![through])?;
             for group in groups(connection)? {
-                run("DELETE FROM evq_leases WHERE group_name = ? AND event_id <= ?", params![group, through])?;
+                run(
+                    "DELETE FROM evq_leases WHERE group_name = ? AND event_id <= ?",
+                    params![group, through],
+                )?;
             }
             run("UPDATE evq_log SET pruned = max(pruned, ?)", params![through])?;
             // Frees one page for each row that it answers.

@@ -1,0 +1,147 @@
+//! The PostgreSQL store beside PostgreSQL's own tools, on one server with no TLS.
+
+use std::future::poll_fn;
+use std::time::Instant;
+
+use evq::{NewEvent, Queue};
+use tokio_postgres::{AsyncMessage, NoTls};
+
+use crate::cluster::Cluster;
+use crate::data::{self, MILLION};
+use crate::latency::{Piped, Relay, WAKE_UPS};
+use crate::report::{self, Goal};
+use crate::timing::{LONG_RUNS, in_turns, output, seconds};
+
+const CONNECTIONS: usize = 8;
+const SECONDS: u64 = 4;
+
+pub fn run() {
+    let cluster = Cluster::start();
+    let url = format!("{}?sslmode=disable", cluster.url);
+    let reset = || {
+        cluster.sql("DROP SCHEMA IF EXISTS evq CASCADE");
+        data::empty_queue(&url);
+        cluster.sql("CHECKPOINT");
+    };
+    bulk_push(&url, &reset);
+    single_pushes(&url, &reset);
+    reset();
+    wake_up(&url);
+}
+
+fn bulk_push(url: &str, reset: &dyn Fn()) {
+    let row = |id, kind: &str, payload: &str| {
+        format!("{id}\t1800000000\t0\t{kind}\tplanner\tdefault\t{payload}")
+    };
+    let columns = "id, timestamp, millis, type, worker_id, project, payload";
+    let lines = [
+        format!("evq push --stdin --db {url} <{}", data::ndjson(MILLION)),
+        format!(
+            "psql -X {url} -c `\\copy evq.events ({columns}) FROM '{}'`",
+            data::rows(MILLION, row, "pg-rows")
+        ),
+    ];
+    let times = in_turns(3, |side, _| {
+        reset();
+        let took = seconds(&lines[side]);
+        assert_eq!(data::last_id(url), MILLION);
+        took
+    });
+    report::times(
+        "PostgreSQL, `push --stdin` of 1M",
+        "`psql \\copy`, the same table",
+        times,
+        Goal::AtMost(2.0),
+    );
+}
+
+fn pushes_per_second(url: &str) -> f64 {
+    let push =
+        |queue: &mut Queue| queue.push(NewEvent::new("t", "w").payload(data::payload(1))).unwrap();
+    let mut queues = [(); CONNECTIONS].map(|()| Queue::open(url).unwrap());
+    // pgbench does not count connecting either.
+    let first = queues.iter_mut().map(|queue| push(queue).id).max().unwrap();
+    let started = Instant::now();
+    std::thread::scope(|scope| {
+        for queue in &mut queues {
+            scope.spawn(move || {
+                while started.elapsed().as_secs() < SECONDS {
+                    push(queue);
+                }
+            });
+        }
+    });
+    let took = started.elapsed().as_secs_f64();
+    (data::last_id(url) - first) as f64 / took
+}
+
+fn pgbench(url: &str, statement: &str) -> f64 {
+    std::fs::write("script.sql", statement).unwrap();
+    let report = output(&format!(
+        "pgbench -n -M prepared -c {CONNECTIONS} -j 2 -T {SECONDS} -f script.sql {url}"
+    ));
+    report.split_once("tps = ").unwrap().1.split(' ').next().unwrap().parse().unwrap()
+}
+
+fn single_pushes(url: &str, reset: &dyn Fn()) {
+    // pgbench would take a colon for the start of a variable.
+    let payload = data::payload(1).replace(':', "=");
+    let plain = format!(
+        "INSERT INTO evq.events SELECT nextval('evq.event_ids'), 1800000000, NULL, 0, 't', 'w', 'default', NULL, '{payload}'"
+    );
+    let ordered =
+        format!("{plain} FROM pg_advisory_xact_lock(1) RETURNING id, pg_notify('evq_evq', '')");
+    let [ours, ordered, plain] = in_turns(LONG_RUNS, |side, _| {
+        reset();
+        if side == 0 { pushes_per_second(url) } else { pgbench(url, [&ordered, &plain][side - 1]) }
+    });
+    let work = "PostgreSQL, pushes from 8 connections";
+    report::rates(
+        work,
+        "`pgbench`: lock, insert, NOTIFY; prepared",
+        [ours, ordered],
+        Goal::AtLeast(0.8),
+    );
+    report::rates(work, "`pgbench`: inserts in no order", [ours, plain], Goal::None);
+}
+
+fn wake_up(url: &str) {
+    let me = std::env::current_exe().unwrap();
+    let [writer, reader] = ["notify", "listen"].map(|role| {
+        let mut peer = Piped::start(&format!("`{}` {role} {url}", me.display()));
+        peer.line_with("ready");
+        peer
+    });
+    let mut relays = [Relay::evq(url), Relay { writer, reader }];
+    let times = in_turns(WAKE_UPS, |side, n| relays[side].time_event(n));
+    report::times(
+        "PostgreSQL, push to `watch`, no sync",
+        "bare LISTEN and NOTIFY",
+        times,
+        Goal::AtMost(2.0),
+    );
+}
+
+/// As a process of its own: sends each line of stdin by NOTIFY, or prints each notification.
+pub fn bare_peer(role: &str, url: &str) {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let (client, mut connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+        let messages = tokio::spawn(async move {
+            while let Some(message) = poll_fn(|cx| connection.poll_message(cx)).await {
+                if let AsyncMessage::Notification(notification) = message.unwrap() {
+                    println!("{}", notification.payload());
+                }
+            }
+        });
+        if role == "listen" {
+            client.batch_execute("LISTEN bare").await.unwrap();
+            println!("ready");
+            return messages.await.unwrap();
+        }
+        let notify = client.prepare("SELECT pg_notify('bare', $1)").await.unwrap();
+        println!("ready");
+        for line in std::io::stdin().lines() {
+            client.execute(&notify, &[&line.unwrap()]).await.unwrap();
+        }
+    });
+}
