@@ -1,0 +1,158 @@
+//! The events, filters and consumers that every seed draws from.
+
+use evq_guest::page::Row;
+use evq_guest::wit::log::NewEvent;
+use evq_guest::wit::{Filter, Plugin, feeds};
+
+pub const TYPES: [&str; 4] = ["task.new", "task.done", "taskforce", "note"];
+pub const WORKERS: [&str; 3] = ["ann", "bob", "cy"];
+pub const PROJECTS: [&str; 2] = ["default", "shop"];
+pub const KEYS: [&str; 3] = ["k1", "k2", "k3"];
+pub const GROUPS: [&str; 2] = ["default", "crew"];
+
+/// An event as its producer means it.
+#[derive(Clone, Copy, Debug)]
+pub struct Event {
+    /// Unique in a run, and carried in the payload.
+    pub serial: u64,
+    pub kind: &'static str,
+    pub worker: &'static str,
+    pub project: &'static str,
+    pub job: Option<u64>,
+    pub key: Option<&'static str>,
+}
+
+impl Event {
+    pub fn to_push(self) -> NewEvent {
+        NewEvent {
+            event_type: Some(self.kind.into()),
+            worker: Some(self.worker.into()),
+            payload: Some(format!("[ {} ]", self.serial).into()),
+            project: Some(self.project.into()),
+            job: self.job,
+            key: self.key.map(String::from),
+        }
+    }
+
+    pub fn to_input_line(self) -> String {
+        let Event { serial, kind, worker, project, .. } = self;
+        let job = self.job.map_or(String::new(), |job| format!(r#","job_id":{job}"#));
+        let key = self.key.map_or(String::new(), |key| format!(r#","key":"{key}""#));
+        format!(
+            r#"{{"type":"{kind}","worker_id":"{worker}","project":"{project}","payload":[ {serial} ]{job}{key}}}"#
+        ) + "\n"
+    }
+
+    /// Whether a row carries this event, its key aside.
+    pub fn is(&self, row: &Row) -> bool {
+        serial_of(row) == Some(self.serial)
+            && row.event_type == self.kind.as_bytes()
+            && row.worker == self.worker.as_bytes()
+            && row.project_name() == self.project.as_bytes()
+            && row.job == self.job.unwrap_or(0)
+    }
+}
+
+pub fn serial_of(row: &Row) -> Option<u64> {
+    str::from_utf8(row.payload).ok()?.strip_prefix('[')?.strip_suffix(']')?.parse().ok()
+}
+
+/// The verdict of the one plugin.
+pub fn plugin_accepts(serial: u64) -> bool {
+    !serial.is_multiple_of(3)
+}
+
+/// A filter, both as the queue is given it and as a plain test. Several cover others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pick {
+    All,
+    Tasks,
+    NewTasks,
+    NewTasksAndNotes,
+    NotFromAnn,
+    FromBob,
+    Job,
+    Shop,
+    Plugin,
+}
+
+impl Pick {
+    pub const EACH: [Pick; 9] = {
+        use Pick::*;
+        [All, Tasks, NewTasks, NewTasksAndNotes, NotFromAnn, FromBob, Job, Shop, Plugin]
+    };
+
+    pub fn accepts(self, event: &Event) -> bool {
+        match self {
+            Pick::All => true,
+            Pick::Tasks => matches!(event.kind, "task.new" | "task.done"),
+            Pick::NewTasks => event.kind == "task.new",
+            Pick::NewTasksAndNotes => matches!(event.kind, "task.new" | "note"),
+            Pick::NotFromAnn => event.worker != "ann",
+            Pick::FromBob => event.worker == "bob",
+            Pick::Job => event.job == Some(1),
+            Pick::Shop => event.project == "shop",
+            Pick::Plugin => plugin_accepts(event.serial),
+        }
+    }
+
+    pub fn filter(self) -> Filter {
+        let mut filter = Filter::default();
+        match self {
+            Pick::All => {}
+            Pick::Tasks => filter.types = vec!["task.*".into()],
+            Pick::NewTasks => filter.types = vec!["task.new".into()],
+            Pick::NewTasksAndNotes => filter.types = vec!["task.new".into(), "note".into()],
+            Pick::NotFromAnn => filter.omit_workers = vec!["ann".into()],
+            Pick::FromBob => filter.from_workers = vec!["bob".into()],
+            Pick::Job => filter.job = Some(1),
+            Pick::Shop => filter.project = Some("shop".into()),
+            Pick::Plugin => filter.plugins = vec![Plugin { name: "p".into(), config: "".into() }],
+        }
+        filter
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Feed {
+    /// `project` or `project/consumer`.
+    pub name: &'static str,
+    pick: Pick,
+}
+
+pub const FEEDS: [Feed; 4] = [
+    Feed { name: "default", pick: Pick::All },
+    Feed { name: "shop", pick: Pick::All },
+    Feed { name: "default/planner", pick: Pick::Tasks },
+    Feed { name: "default/judge", pick: Pick::Plugin },
+];
+
+impl Feed {
+    fn project(self) -> &'static str {
+        self.name.split_once('/').map_or(self.name, |(project, _)| project)
+    }
+
+    pub fn accepts(self, event: &Event) -> bool {
+        event.project == self.project() && self.pick.accepts(event)
+    }
+
+    pub fn delivery_id(self, from: u64, through: u64) -> String {
+        format!("shelbi-event/{}/{from}-{through}", self.name)
+    }
+
+    pub fn to_wit(self) -> feeds::Feed {
+        feeds::Feed {
+            filter: Filter { project: Some(self.project().into()), ..self.pick.filter() },
+            consumer: self.name.split_once('/').map(|(_, consumer)| consumer.into()),
+            force: false,
+        }
+    }
+}
+
+/// One filter of one group, with the position at which it begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lane {
+    pub group: &'static str,
+    pub pick: Pick,
+    pub start: u64,
+}

@@ -1,0 +1,225 @@
+//! The commands that a seed may run, and how each becomes a task.
+
+use std::rc::Rc;
+
+use evq_guest::error::Flow;
+use evq_guest::store::Store;
+use evq_guest::task::{Context, Task};
+use evq_guest::wit::claims::{Authority, Seeker, Target, Terms, WorkRequest};
+use evq_guest::wit::feeds::{Delivery, FollowRequest};
+use evq_guest::wit::log::{ListRequest, NewEvent, WatchRequest};
+use evq_guest::wit::upkeep::{PruneRequest, Retention};
+use evq_guest::wit::{Output, Settings, Source, Start, StopRule};
+use evq_guest::{claim, cursor, feed, list, prune, push};
+
+use crate::cast::{Event, Feed, Lane, Pick};
+
+/// One event in one group.
+pub type Slot = (&'static str, u64);
+
+/// What the holder of a token can ask for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Renew,
+    Done,
+    Fail,
+    Release,
+}
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Push {
+        events: Vec<Event>,
+    },
+    /// With `bad_line`, the input goes on after `events` with a broken line and a sound one.
+    Load {
+        events: Vec<Event>,
+        atomic: bool,
+        bad_line: bool,
+    },
+    List,
+    Watch {
+        worker: &'static str,
+        pick: Pick,
+        start: Start,
+        stop: StopRule,
+        json: bool,
+    },
+    SetCursor {
+        worker: &'static str,
+        position: u64,
+    },
+    Take {
+        feed: Feed,
+        most: u64,
+        timeout_ms: u64,
+    },
+    Follow {
+        feed: Feed,
+        most: u64,
+        visibility_ms: u64,
+        lifetime_ms: Option<u64>,
+    },
+    Peek {
+        feed: Feed,
+        after: u64,
+        most: u64,
+    },
+    /// `sound` if the range begins where a delivered batch did and ends within it.
+    Ack {
+        feed: Feed,
+        from: u64,
+        through: u64,
+        sound: bool,
+    },
+    Drain {
+        feed: Feed,
+        from: Option<u64>,
+        json: bool,
+    },
+    /// Plain if the terms have no lease.
+    Claim {
+        slot: Slot,
+        worker: &'static str,
+        terms: Terms,
+    },
+    ClaimNext {
+        lane: Lane,
+        worker: &'static str,
+        terms: Terms,
+        wait_ms: u64,
+    },
+    Work {
+        lane: Lane,
+        terms: Terms,
+        jobs: u32,
+        timeout_ms: Option<u64>,
+        stop: StopRule,
+    },
+    Act {
+        slot: Slot,
+        token: u64,
+        action: Action,
+    },
+    /// Of a worker's plain claim, or with no worker by force.
+    Release {
+        slot: Slot,
+        worker: Option<&'static str>,
+    },
+    Prune {
+        keep: Retention,
+        force: bool,
+    },
+}
+
+impl Command {
+    pub fn input(&self) -> Vec<u8> {
+        let Command::Load { events, bad_line, .. } = self else { return Vec::new() };
+        let mut text: String = events.iter().map(|event| event.to_input_line()).collect();
+        if *bad_line {
+            text += "{\"type\":}\n{\"type\":\"late\",\"worker_id\":\"late\"}\n";
+        }
+        text.into()
+    }
+
+    pub fn task(&self, store: Rc<dyn Store>) -> Task {
+        let json =
+            matches!(self, Command::Watch { json: true, .. } | Command::Drain { json: true, .. });
+        let settings = Settings {
+            source: Source::Store,
+            output: if json { Output::Json } else { Output::Typed },
+            durable: true,
+            lock_timeout_ms: Some(2000),
+            poll_ms: None,
+        };
+        let command = self.clone();
+        Task::new(store, settings, async move |cx| command.run(cx).await)
+    }
+
+    async fn run(self, cx: &Context) -> Flow<()> {
+        match self {
+            Command::Push { events } => {
+                push::push(cx, events.into_iter().map(Event::to_push).collect()).await
+            }
+            Command::Load { atomic, .. } => push::load(cx, NO_DEFAULTS, atomic).await,
+            Command::List => {
+                let filter = Pick::All.filter();
+                let all = ListRequest { filter, after: 0, limit: Some(0), last: None, wait_ms: 0 };
+                list::list(cx, all).await
+            }
+            Command::Watch { worker, pick, start, stop, .. } => {
+                let (worker, filter) = (worker.into(), pick.filter());
+                cursor::watch(cx, WatchRequest { worker, filter, start, stop }).await
+            }
+            Command::SetCursor { worker, position } => {
+                cursor::set(cx, worker.into(), position).await
+            }
+            Command::Take { feed, most, timeout_ms } => {
+                feed::take(cx, feed.to_wit(), delivery(most), timeout_ms).await
+            }
+            Command::Follow { feed, most, visibility_ms, lifetime_ms } => {
+                let request = FollowRequest {
+                    feed: feed.to_wit(),
+                    delivery: delivery(most),
+                    visibility_timeout_ms: Some(visibility_ms),
+                    heartbeat_ms: Some(2000),
+                    max_lifetime_ms: lifetime_ms,
+                };
+                feed::follow(cx, request).await
+            }
+            Command::Peek { feed, after, most } => {
+                feed::peek(cx, feed.to_wit(), Some(after.to_string()), Some(most), 0).await
+            }
+            Command::Ack { feed, from, through, .. } => {
+                feed::ack(cx, feed.delivery_id(from, through), None, None).await
+            }
+            Command::Drain { feed, from, .. } => {
+                feed::drain(cx, feed.to_wit(), from.map(|from| from.to_string())).await
+            }
+            Command::Claim { slot, worker, terms } => {
+                claim::claim(cx, target(slot), worker.into(), terms).await
+            }
+            Command::ClaimNext { lane, worker, terms, wait_ms } => {
+                claim::claim_next(cx, seeker(lane, worker, terms), wait_ms).await
+            }
+            Command::Work { lane, terms, jobs, timeout_ms, stop } => {
+                let seeker = seeker(lane, "pool", terms);
+                claim::work(cx, WorkRequest { seeker, jobs, timeout_ms, stop }).await
+            }
+            Command::Act { slot, token, action } => match action {
+                Action::Renew => claim::renew(cx, target(slot), token, None).await,
+                Action::Done => claim::done(cx, target(slot), token).await,
+                Action::Fail => claim::fail(cx, target(slot), token, None).await,
+                Action::Release => claim::release(cx, target(slot), Authority::Token(token)).await,
+            },
+            Command::Release { slot, worker } => {
+                let authority = worker.map_or(Authority::Force, |w| Authority::Worker(w.into()));
+                claim::release(cx, target(slot), authority).await
+            }
+            Command::Prune { keep, force } => {
+                prune::prune(cx, PruneRequest { keep, force, dry_run: false, vacuum: false }).await
+            }
+        }
+    }
+}
+
+const NO_DEFAULTS: NewEvent =
+    NewEvent { event_type: None, worker: None, payload: None, project: None, job: None, key: None };
+
+fn delivery(most: u64) -> Delivery {
+    Delivery { max_batch: Some(most), ack_command: Vec::new() }
+}
+
+fn target((group, event): Slot) -> Target {
+    Target { group: Some(group.into()), event }
+}
+
+fn seeker(lane: Lane, worker: &str, terms: Terms) -> Seeker {
+    Seeker {
+        worker: worker.into(),
+        group: Some(lane.group.into()),
+        filter: lane.pick.filter(),
+        start: Some(if lane.start == 0 { Start::Beginning } else { Start::After(lane.start) }),
+        terms,
+    }
+}

@@ -1,0 +1,262 @@
+//! One process's way into the store: transactions, the write lock, and storage faults.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use evq_guest::page::Row;
+use evq_guest::store::{Store, Stored};
+use evq_guest::wit::{
+    Change, ClaimState, Cursor, Entry, Failure, Intent, Lease, Mark, Page, Pushed, Query, Scan,
+    StoreError,
+};
+use fastrand::Rng;
+
+use crate::report::{Case, met};
+use crate::tables::{Effect, Tables, group_named, only_row};
+
+pub struct Commit {
+    pub effects: Vec<Effect>,
+    pub durable: bool,
+}
+
+/// What all connections share.
+pub struct Database {
+    pub tables: Tables,
+    pub wall_ms: u64,
+    /// Counts the commits that wake sleepers.
+    pub rings: u64,
+    /// The commits that the model has yet to judge.
+    pub journal: Vec<Commit>,
+    /// The chance in 1,000 that a call fails.
+    pub fault_rate: u32,
+    /// The chance in 1,000 of `busy`, which lets others in between two transactions of a step.
+    pub busy_rate: u32,
+    uses_hints: bool,
+    short_scans: bool,
+    gaps: bool,
+    locked: bool,
+    rng: Rng,
+}
+
+impl Database {
+    pub fn new(mut rng: Rng) -> Self {
+        Database {
+            tables: Tables::default(),
+            wall_ms: 1_800_000_000_000,
+            rings: 0,
+            journal: Vec::new(),
+            fault_rate: [0, 5, 20, 50][rng.usize(..4)],
+            busy_rate: [0, 100, 300][rng.usize(..3)],
+            uses_hints: rng.bool(),
+            short_scans: rng.bool(),
+            gaps: rng.bool(),
+            locked: false,
+            rng,
+        }
+    }
+
+    fn chance(&mut self, in_1000: u32) -> bool {
+        self.rng.u32(..1000) < in_1000
+    }
+}
+
+pub struct Connection {
+    database: Rc<RefCell<Database>>,
+    open: Cell<Option<Intent>>,
+    appended: RefCell<Vec<(Page, Pushed)>>,
+    /// The process died within a step: nothing that it does from then on counts.
+    pub crashed: Cell<bool>,
+    /// Some call has failed.
+    pub troubled: Cell<bool>,
+}
+
+fn failure() -> Failure {
+    Failure { message: "injected".into(), remedy: String::new() }
+}
+
+impl Connection {
+    pub fn new(database: Rc<RefCell<Database>>) -> Self {
+        Connection {
+            database,
+            open: Cell::new(None),
+            appended: RefCell::default(),
+            crashed: Cell::new(false),
+            troubled: Cell::new(false),
+        }
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        self.open.get().is_some()
+    }
+
+    fn fail<T>(&self, error: StoreError) -> Stored<T> {
+        trace!("      store: {error:?}");
+        self.troubled.set(true);
+        Err(error)
+    }
+
+    /// Fails now and then, having changed nothing.
+    fn hazard(&self) -> Stored<()> {
+        let database = &mut *self.database.borrow_mut();
+        if self.crashed.get() {
+            return Err(StoreError::Failed(failure()));
+        }
+        if !self.in_transaction() && database.chance(database.busy_rate) {
+            return self.fail(StoreError::Busy);
+        }
+        if !database.chance(database.fault_rate) {
+            return Ok(());
+        }
+        met(Case::StoreError);
+        let kind = database.rng.u8(..8);
+        self.crashed.set(kind == 0);
+        self.fail(match kind {
+            0 | 1 => StoreError::Failed(failure()),
+            2 => StoreError::Sqlite(failure()),
+            3 => StoreError::Busy,
+            _ => StoreError::Disconnected(failure()),
+        })
+    }
+
+    fn look<T>(&self, read: impl FnOnce(&Tables) -> T) -> Stored<T> {
+        check!("store contract", self.in_transaction(), "a table was read outside a transaction");
+        self.hazard()?;
+        Ok(read(&self.database.borrow().tables))
+    }
+
+    fn stage(&self, events: &Page) -> Vec<Pushed> {
+        let (database, appended) =
+            (&mut *self.database.borrow_mut(), &mut *self.appended.borrow_mut());
+        let already = appended.len();
+        for row in events.rows() {
+            let same_key = |other: &Row| (other.key, other.project) == (row.key, row.project);
+            let staged = appended.iter().map(|(page, _)| page);
+            let first = (!row.key.is_empty())
+                .then(|| database.tables.kept().chain(staged).map(only_row).find(same_key))
+                .flatten()
+                .map(|row| row.id);
+            let last =
+                appended.iter().map(|(_, pushed)| pushed.id).fold(database.tables.end, u64::max);
+            let gap = u64::from(database.gaps && database.chance(200));
+            let id = first.unwrap_or(last + 1 + gap);
+            let (seconds, ms) = (database.wall_ms / 1000, database.wall_ms % 1000);
+            let row = Row { id, seconds: seconds as i64, nanos: ms as u32 * 1_000_000, ..row };
+            appended.push((Page::from_iter([row]), Pushed { id, duplicate: first.is_some() }));
+        }
+        appended[already..].iter().map(|(_, pushed)| *pushed).collect()
+    }
+}
+
+impl Store for Connection {
+    fn begin(&self, intent: Intent) -> Stored<u64> {
+        check!("store contract", !self.in_transaction(), "a transaction began within another");
+        self.hazard()?;
+        let mut database = self.database.borrow_mut();
+        if intent.write && std::mem::replace(&mut database.locked, true) {
+            return self.fail(StoreError::Busy);
+        }
+        self.open.set(Some(intent));
+        Ok(database.wall_ms)
+    }
+
+    fn commit(&self, changes: &[Change], wake: bool) -> Stored<()> {
+        let intent = self.open.get().filter(|intent| intent.write);
+        check!("store contract", intent.is_some(), "a commit without the write lock");
+        self.hazard()?;
+        let mut database = self.database.borrow_mut();
+        let rate = database.fault_rate * 2;
+        let unknown = database.chance(rate);
+        if !unknown || database.rng.u8(..3) > 0 {
+            let effects = database.tables.apply(self.appended.take(), changes);
+            database.journal.push(Commit { effects, durable: intent.is_some_and(|i| i.durable) });
+            database.rings += u64::from(wake);
+        }
+        database.locked = false;
+        self.open.set(None);
+        if unknown {
+            met(Case::UnknownOutcome);
+            self.crashed.set(database.rng.u8(..4) == 0);
+            return self.fail(StoreError::UnknownOutcome(failure()));
+        }
+        Ok(())
+    }
+
+    fn rollback(&self) {
+        self.appended.take();
+        if self.open.take().is_some_and(|intent| intent.write) {
+            self.database.borrow_mut().locked = false;
+        }
+    }
+
+    fn read(&self, query: &Query) -> Stored<Scan> {
+        self.hazard()?;
+        let mut database = self.database.borrow_mut();
+        let short = database.short_scans && database.rng.bool();
+        let span = if short { database.rng.u64(1..5) } else { u64::MAX };
+        Ok(database.tables.scan(query, span, database.uses_hints))
+    }
+
+    fn append(&self, events: &Page, durable: bool) -> Stored<Vec<Pushed>> {
+        if self.in_transaction() {
+            self.hazard()?;
+            return Ok(self.stage(events));
+        }
+        self.begin(Intent { write: true, durable, create: true })?;
+        let results = self.stage(events);
+        self.commit(&[], true).inspect_err(|_| self.rollback())?;
+        Ok(results)
+    }
+
+    fn cursors(&self, worker: Option<&str>) -> Stored<Vec<Cursor>> {
+        self.look(|tables| {
+            let named = tables.cursors.iter().filter(|(name, _)| worker.is_none_or(|w| w == *name));
+            named.map(|(name, &position)| Cursor { worker: name.clone(), position }).collect()
+        })
+    }
+
+    fn marks(&self, after: u64, through: u64, limit: u32) -> Stored<Vec<Mark>> {
+        self.look(|tables| {
+            let marks = tables.marks.range(after + 1..through.max(after) + 1);
+            marks.take(limit as usize).map(|(_, mark)| mark.clone()).collect()
+        })
+    }
+
+    fn leases(&self, group: &str, after: u64, through: u64, limit: u32) -> Stored<Vec<Lease>> {
+        let group = group_named(group);
+        self.look(|tables| {
+            let leases = tables.leases.range((group, after + 1)..(group, through.max(after) + 1));
+            leases.take(limit as usize).map(|(_, lease)| lease.clone()).collect()
+        })
+    }
+
+    fn unfinished(&self, group: &str, after: (u64, u64), limit: u32) -> Stored<Vec<Lease>> {
+        let order = |lease: &Lease| (lease.due_at_ms, lease.event);
+        self.look(|tables| {
+            let mut leases: Vec<_> = (tables.leases.values())
+                .filter(|lease| lease.state != ClaimState::Done && lease.group == group)
+                .filter(|lease| order(lease) > after)
+                .collect();
+            leases.sort_by_key(|lease| order(lease));
+            leases.into_iter().take(limit as usize).cloned().collect()
+        })
+    }
+
+    fn get_record(&self, key: &str) -> Stored<Option<String>> {
+        self.look(|tables| tables.records.get(key).cloned())
+    }
+
+    fn records(&self, prefix: &str) -> Stored<Vec<Entry>> {
+        self.look(|tables| {
+            let found = tables.records.iter().rev().filter(|(key, _)| key.starts_with(prefix));
+            found.map(|(key, value)| Entry { key: key.clone(), value: value.clone() }).collect()
+        })
+    }
+
+    fn size(&self) -> Stored<u64> {
+        Ok(0)
+    }
+
+    fn vacuum(&self) -> Stored<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,216 @@
+//! The promises of shared work: who may change a claim, and how.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evq_guest::wit::{self, ClaimOutcome, ClaimState, Handler};
+
+use super::Actor;
+use super::lease::{Attempt, Claim};
+use super::log::{Log, Logged};
+use crate::cast::Lane;
+use crate::command::{Action, Command, Slot};
+use crate::report::{Case, met};
+use crate::tables::group_named;
+
+#[derive(Default)]
+pub struct Groups {
+    /// Each claim, with the time of its last change.
+    claims: BTreeMap<Slot, (Claim, u64)>,
+    /// The lanes known to have a position.
+    lanes: BTreeSet<Lane>,
+    last_token: u64,
+    /// The tokens that a process has won and not yet handed on.
+    fresh_tokens: BTreeMap<u64, (usize, Slot)>,
+    /// Every token handed on.
+    pub receipts: Vec<(Slot, u64)>,
+    /// The event of each claim won.
+    pub claimed: Vec<Slot>,
+}
+
+impl Groups {
+    fn claim(&self, slot: Slot) -> &Claim {
+        self.claims.get(&slot).map_or(&Claim::None, |(claim, _)| claim)
+    }
+
+    pub fn changed(&mut self, actor: &Actor, slot: Slot, new: Claim, now_ms: u64, log: &Log) {
+        let (old, changed_ms) = self.claims.get(&slot).cloned().unwrap_or((Claim::None, 0));
+        if new == old {
+            return;
+        }
+        let done = old.attempt().is_some_and(|attempt| attempt.state == ClaimState::Done);
+        check!("finished once", !done, "{slot:?} was done, and became {new:?}");
+        check!("finished once", slot.1 > log.pruned, "{slot:?} was pruned, and became {new:?}");
+        match (old.attempt(), new.attempt()) {
+            (Some(before), Some(after)) if restarts(before, after, changed_ms, now_ms) => {
+                met(Case::WaitRestarted)
+            }
+            _ if new.state() == ClaimState::Free
+                && matches!(actor.command, Command::Release { .. }) =>
+            {
+                check_release(actor, slot, &old, &new, now_ms)
+            }
+            (Some(before), Some(after)) if before.token == after.token => {
+                check_move(actor, slot, before, after, now_ms)
+            }
+            (_, Some(after)) => self.leased(actor, slot, after, now_ms, log),
+            (_, None) => {
+                met(Case::PlainClaim);
+                let asked = matches!(actor.command, Command::Claim { slot: asked, worker, terms }
+                    if asked == slot && terms.lease_ms.is_none() && new == Claim::Plain(worker.into()));
+                let free = old.state() == ClaimState::Free;
+                check!("one holder", asked && free, "{slot:?} went from {old:?} to {new:?}");
+                self.claimed.push(slot);
+            }
+        }
+        self.claims.insert(slot, (new, now_ms));
+    }
+
+    fn leased(&mut self, actor: &Actor, slot: Slot, new: Attempt, now_ms: u64, log: &Log) {
+        let old = self.claim(slot);
+        met(if old.state() == ClaimState::Held { Case::LapsedLeaseTaken } else { Case::Lease });
+        let free = old.state() == ClaimState::Free || old.is_due(now_ms);
+        check!("one holder", free, "at {now_ms} ms {slot:?} went from {old:?} to {new:?}");
+        check!("one holder", new.token > self.last_token, "the token of {new:?} is not new");
+        let (terms, lane) = match actor.command {
+            Command::Claim { slot: asked, terms, .. } if asked == slot => (terms, None),
+            Command::ClaimNext { lane, terms, .. } | Command::Work { lane, terms, .. } => {
+                (terms, Some(lane))
+            }
+            _ => panic!("{slot:?} was leased unasked"),
+        };
+        let expected = Attempt::following(old, new.token, terms, now_ms);
+        check!("lease rules", new == expected, "{new:?} should be {expected:?}");
+        if let Some(lane) = lane {
+            let matches = log.event(slot.1).is_some_and(|event| lane.pick.accepts(event));
+            check!("only matches", matches && lane.group == slot.0, "{lane:?} got {slot:?}");
+            let older = wanted(lane, log)
+                .find(|&id| id < slot.1 && self.claim((lane.group, id)).is_due(now_ms));
+            check!("no event skipped", older.is_none(), "{lane:?} got {slot:?} before {older:?}");
+            self.lanes.insert(lane);
+        }
+        self.last_token = new.token;
+        self.fresh_tokens.insert(new.token, (actor.id, slot));
+        self.claimed.push(slot);
+    }
+
+    fn hand_on(&mut self, actor: &Actor, slot: Slot, token: u64) {
+        let won = self.fresh_tokens.remove(&token) == Some((actor.id, slot));
+        check!("one holder", won, "token {token} for {slot:?} is not this process's to give");
+        self.receipts.push((slot, token));
+    }
+
+    pub fn answered(&mut self, actor: &Actor, outcome: &ClaimOutcome) {
+        if let Command::ClaimNext { lane, .. } = actor.command {
+            self.lanes.insert(lane);
+        }
+        let Some(claim) = outcome.claim.as_ref().filter(|_| outcome.claimed) else { return };
+        let slot = (group_named(&claim.group), claim.event);
+        match (&actor.command, self.claim(slot)) {
+            (Command::Claim { worker, terms, .. }, held) if terms.lease_ms.is_none() => {
+                let holds = claim.worker == *worker
+                    && (held.state() == ClaimState::Held
+                        || *held == Claim::Plain(claim.worker.clone()));
+                check!("one holder", holds, "{worker} was told that it holds {held:?}");
+            }
+            _ => self.hand_on(actor, slot, claim.token.unwrap_or(0)),
+        }
+    }
+
+    pub fn started(&mut self, actor: &Actor, handler: &Handler) {
+        let Command::Work { lane, .. } = actor.command else { panic!("only work has handlers") };
+        self.hand_on(actor, (lane.group, handler.event), handler.token);
+    }
+
+    pub fn check_outcomes(&self, claims: &[wit::Claim]) {
+        for told in claims {
+            let held = self.claim((group_named(&told.group), told.event));
+            let same = told.state == held.state()
+                && told.token.is_none_or(|token| held.attempt().is_some_and(|a| a.token == token));
+            check!("true answer", same, "{told:?} was answered for {held:?}");
+        }
+    }
+
+    /// Whether a command may end as refused or in conflict.
+    pub fn may_refuse(&self, command: &Command) -> bool {
+        match *command {
+            Command::Act { slot, token, action } => {
+                met(Case::StaleToken);
+                self.claim(slot).attempt().is_none_or(|attempt| {
+                    attempt.token != token
+                        || attempt.state == ClaimState::Done && action != Action::Done
+                        || attempt.lease_ms.is_none() && action == Action::Renew
+                })
+            }
+            Command::Release { slot, worker } => match self.claim(slot) {
+                Claim::None => true,
+                Claim::Plain(holder) => worker.is_some_and(|worker| worker != holder),
+                Claim::Leased(attempt) => worker.is_some() || attempt.state == ClaimState::Done,
+            },
+            _ => false,
+        }
+    }
+
+    /// A group that has not finished an event.
+    pub fn needs(&self, logged: &Logged) -> Option<&'static str> {
+        let begun = self
+            .claims
+            .iter()
+            .filter(|((_, id), (claim, _))| *id == logged.id && claim.state() != ClaimState::Free);
+        let lanes = self.lanes.iter();
+        let waiting = lanes.filter(|l| l.start < logged.id && l.pick.accepts(&logged.event));
+        let mut groups = begun.map(|((group, _), _)| *group).chain(waiting.map(|lane| lane.group));
+        groups.find(|&group| self.claim((group, logged.id)).state() != ClaimState::Done)
+    }
+
+    pub fn pruned(&mut self, through: u64) {
+        self.claims.retain(|&(_, id), _| id > through);
+    }
+
+    pub fn check_drained(&self, lane: Lane, log: &Log) {
+        for id in wanted(lane, log) {
+            let claim = self.claim((lane.group, id));
+            let finished = matches!(claim.state(), ClaimState::Done | ClaimState::Dead);
+            check!("drained", finished, "{lane:?} left {id} as {claim:?}");
+        }
+    }
+}
+
+fn wanted(lane: Lane, log: &Log) -> impl Iterator<Item = u64> {
+    log.kept(lane.start, u64::MAX).filter(move |at| lane.pick.accepts(&at.event)).map(|at| at.id)
+}
+
+/// Whether a wait that began in what is now the future starts over, no longer than it was.
+fn restarts(before: Attempt, after: Attempt, changed_ms: u64, now_ms: u64) -> bool {
+    let mut restarted = before;
+    restarted.due_ms = before.due_ms.map(|due_ms| due_ms + now_ms - changed_ms);
+    now_ms < changed_ms && after == restarted
+}
+
+/// A change under one token: by its holder, or the end of a lapsed last attempt.
+fn check_move(actor: &Actor, slot: Slot, before: Attempt, after: Attempt, now_ms: u64) {
+    met(match after.state {
+        ClaimState::Held => Case::Renewal,
+        ClaimState::Waiting => Case::Failure,
+        ClaimState::Free => Case::Release,
+        ClaimState::Done => Case::Done,
+        ClaimState::Dead => Case::Dead,
+    });
+    if before.buried(now_ms) == Some(after) {
+        return;
+    }
+    let rights = || actor.rights.iter().filter(|(token, _)| *token == before.token);
+    check!("one holder", rights().count() > 0, "{slot:?} became {after:?} without its token");
+    let sound = rights().any(|&(_, action)| before.after(action, now_ms) == Some(after));
+    check!("lease rules", sound, "at {now_ms} ms {slot:?} went from {before:?} to {after:?}");
+}
+
+/// A release without a token.
+fn check_release(actor: &Actor, slot: Slot, old: &Claim, new: &Claim, now_ms: u64) {
+    met(Case::Release);
+    let entitled = matches!(actor.command, Command::Release { slot: asked, worker }
+        if asked == slot && worker.is_none_or(|worker| *old == Claim::Plain(worker.into())));
+    check!("one holder", entitled, "{slot:?} was taken from {old:?}");
+    let left = new.attempt().map_or((0, 0), |attempt| (attempt.token, attempt.number));
+    let number = old.attempt().map_or(0, |attempt| attempt.number_after_force(now_ms));
+    check!("lease rules", left == (0, number), "{slot:?} went from {old:?} to {new:?}");
+}

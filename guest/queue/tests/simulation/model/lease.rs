@@ -1,0 +1,137 @@
+//! The states of one event in one group, and the moves between them.
+
+use evq_guest::wit::claims::Terms;
+use evq_guest::wit::{ClaimState, Lease, Mark};
+
+use crate::command::{Action, Slot};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Claim {
+    None,
+    Plain(String),
+    Leased(Attempt),
+}
+
+/// The latest attempt on an event.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Attempt {
+    pub state: ClaimState,
+    /// 0 after a release by force.
+    pub token: u64,
+    pub number: u32,
+    /// When it lapses or may be claimed again; none if done or dead.
+    pub due_ms: Option<u64>,
+    /// None once its holder has ended it.
+    pub lease_ms: Option<u64>,
+    most: u32,
+    backoff_ms: u64,
+}
+
+impl Claim {
+    /// Reads an event's rows. In the default group a mark must mirror every lease that is not free.
+    pub fn stored((group, event): Slot, lease: Option<&Lease>, mark: Option<&Mark>) -> Self {
+        let taken = lease.filter(|lease| lease.state != ClaimState::Free);
+        if let Some(lease) = taken.filter(|_| group == "default") {
+            let mirrored = mark.is_some_and(|mark| mark.worker == lease.worker);
+            check!("one holder", mirrored, "other programs do not see the lease on {event}");
+        }
+        match (lease, mark) {
+            (_, Some(mark)) if taken.is_none() => Claim::Plain(mark.worker.clone()),
+            (None, _) => Claim::None,
+            (Some(lease), _) if lease.state == ClaimState::Done && lease.token == 0 => {
+                Claim::Plain(lease.worker.clone())
+            }
+            (Some(lease), _) => Claim::Leased(Attempt {
+                state: lease.state,
+                token: lease.token,
+                number: lease.attempt,
+                due_ms: (!matches!(lease.state, ClaimState::Done | ClaimState::Dead))
+                    .then_some(lease.due_at_ms),
+                lease_ms: Some(lease.lease_ms).filter(|&ms| ms > 0),
+                most: lease.max_attempts,
+                backoff_ms: lease.backoff_ms,
+            }),
+        }
+    }
+
+    pub fn attempt(&self) -> Option<Attempt> {
+        if let Claim::Leased(attempt) = self { Some(*attempt) } else { None }
+    }
+
+    pub fn state(&self) -> ClaimState {
+        match self {
+            Claim::None => ClaimState::Free,
+            Claim::Plain(_) => ClaimState::Done,
+            Claim::Leased(attempt) => attempt.state,
+        }
+    }
+
+    /// Whether its wait is over with attempts left, or it was never claimed.
+    pub fn is_due(&self, now_ms: u64) -> bool {
+        match self {
+            Claim::None => true,
+            Claim::Plain(_) => false,
+            Claim::Leased(attempt) => attempt.is_over(now_ms) && !attempt.is_last(),
+        }
+    }
+}
+
+impl Attempt {
+    pub fn following(previous: &Claim, token: u64, terms: Terms, now_ms: u64) -> Self {
+        let lease_ms = terms.lease_ms.unwrap_or(30_000);
+        Attempt {
+            state: ClaimState::Held,
+            token,
+            number: previous.attempt().map_or(0, |attempt| attempt.number) + 1,
+            due_ms: Some(now_ms + lease_ms),
+            lease_ms: Some(lease_ms),
+            most: terms.max_attempts.unwrap_or(3),
+            backoff_ms: terms.backoff_ms.unwrap_or(1000),
+        }
+    }
+
+    fn is_over(&self, now_ms: u64) -> bool {
+        self.due_ms.is_some_and(|due_ms| due_ms <= now_ms)
+    }
+
+    fn is_last(&self) -> bool {
+        self.state != ClaimState::Free && self.number >= self.most
+    }
+
+    /// What an action by its holder makes of it, if anything.
+    pub fn after(self, action: Action, now_ms: u64) -> Option<Self> {
+        let ended = |state, due_ms| Attempt { state, due_ms, lease_ms: None, ..self };
+        Some(match (action, self.lease_ms) {
+            (Action::Done, _) => ended(ClaimState::Done, None),
+            (_, None) => return None,
+            (Action::Renew, Some(ms)) => {
+                Attempt { state: ClaimState::Held, due_ms: Some(now_ms + ms), ..self }
+            }
+            (Action::Fail, _) if self.is_last() => ended(ClaimState::Dead, None),
+            (Action::Fail, _) => {
+                ended(ClaimState::Waiting, Some(now_ms + (self.backoff_ms << (self.number - 1))))
+            }
+            (Action::Release, _) => {
+                Attempt { number: self.number - 1, ..ended(ClaimState::Free, Some(now_ms)) }
+            }
+        })
+    }
+
+    /// What it becomes if it was the last and has lapsed.
+    pub fn buried(self, now_ms: u64) -> Option<Self> {
+        (self.is_over(now_ms) && self.is_last()).then_some(Attempt {
+            state: ClaimState::Dead,
+            due_ms: None,
+            ..self
+        })
+    }
+
+    /// How many attempts count after a release by force: a live one does not, and the dead start anew.
+    pub fn number_after_force(self, now_ms: u64) -> u32 {
+        match self.buried(now_ms).unwrap_or(self).state {
+            ClaimState::Dead => 0,
+            ClaimState::Held if !self.is_over(now_ms) => self.number - 1,
+            _ => self.number,
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! The host of one task: it carries out each step, sometimes badly.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use evq_guest::task::Task;
+use evq_guest::wit::{
+    HandlerOutcome, Page, PluginFailure, Report, Shortfall, Step, Value, Verdicts,
+};
+use fastrand::Rng;
+
+use crate::cast::{plugin_accepts, serial_of};
+use crate::command::{Action, Command};
+use crate::connection::{Connection, Database};
+use crate::model::{Actor, Model};
+use crate::report::{Case, met};
+use crate::tables::only_row;
+
+/// What a process has around it.
+pub struct Surroundings {
+    pub database: Rc<RefCell<Database>>,
+    pub model: Model,
+    pub rng: Rng,
+    pub now_us: u64,
+    /// The chance in 1,000 of each fault outside the store.
+    pub fault_rate: u32,
+}
+
+impl Surroundings {
+    pub fn fault(&mut self) -> bool {
+        self.rng.u32(..1000) < self.fault_rate
+    }
+
+    /// Has the model judge what `actor` has committed.
+    pub fn judge_commits(&mut self, actor: &mut Actor) {
+        let database = &mut *self.database.borrow_mut();
+        self.model.clock_shows(database.wall_ms);
+        for commit in database.journal.drain(..) {
+            self.model.committed(actor, &commit, database.wall_ms);
+        }
+    }
+
+    pub fn pass_time(&mut self, us: u64) {
+        let ms = (self.now_us + us) / 1000 - self.now_us / 1000;
+        self.now_us += us;
+        self.database.borrow_mut().wall_ms += ms;
+    }
+}
+
+pub struct Process {
+    pub actor: Actor,
+    task: Task,
+    connection: Rc<Connection>,
+    /// The last step, until it is carried out.
+    asked: Option<Step>,
+    reports: Vec<Report>,
+    rings_seen: u64,
+    input: Vec<u8>,
+    /// The tokens of the handlers that run.
+    handlers: Vec<u64>,
+}
+
+impl Process {
+    pub fn new(id: usize, command: Command, around: &Surroundings) -> Self {
+        trace!("#{id} runs {command:?}");
+        let connection = Rc::new(Connection::new(around.database.clone()));
+        Process {
+            task: command.task(connection.clone()),
+            input: command.input(),
+            actor: Actor::new(id, command),
+            connection,
+            asked: None,
+            reports: Vec::new(),
+            rings_seen: 0,
+            handlers: Vec::new(),
+        }
+    }
+
+    /// The time from which it has something to do.
+    pub fn due_us(&self, rings: u64) -> u64 {
+        match &self.asked {
+            Some(Step::Sleep(sleep)) if self.reports.is_empty() => {
+                if sleep.on_commit && rings > self.rings_seen { 0 } else { sleep.until_us }
+            }
+            _ => 0,
+        }
+    }
+
+    pub fn signal(&mut self) {
+        trace!("#{} gets a signal", self.actor.id);
+        self.actor.interrupted = true;
+        self.reports.push(Report::Signal("SIGTERM".into()));
+    }
+
+    pub fn has_handlers(&self) -> bool {
+        !self.handlers.is_empty()
+    }
+
+    pub fn end_a_handler(&mut self, around: &mut Surroundings) {
+        let token = self.handlers.swap_remove(around.rng.usize(..self.handlers.len()));
+        let (outcome, right) = if around.fault() {
+            self.actor.troubled = true;
+            (HandlerOutcome::NotStarted("injected".into()), Action::Release)
+        } else if around.fault_rate > 0 && around.rng.u8(..3) == 0 {
+            (HandlerOutcome::Failed("injected".into()), Action::Fail)
+        } else {
+            (HandlerOutcome::Succeeded, Action::Done)
+        };
+        self.actor.rights.push((token, right));
+        self.reports.push(Report::HandlerEnded((token, outcome)));
+    }
+
+    /// Carries out the last step and takes the next. Answers whether the process lives on.
+    pub fn turn(&mut self, around: &mut Surroundings) -> bool {
+        if let Some(step) = self.asked.take() {
+            self.carry_out(step, around);
+        }
+        if around.fault() {
+            return self.crash();
+        }
+        met(Case::Step);
+        trace!("#{} steps at {} us with {}", self.actor.id, around.now_us, told(&self.reports));
+        self.rings_seen = around.database.borrow().rings;
+        let step = self.task.step(around.now_us, std::mem::take(&mut self.reports));
+        around.judge_commits(&mut self.actor);
+        if self.connection.crashed.get() {
+            return self.crash();
+        }
+        trace!("    -> {}", shown(&step));
+        let may_stay_open = matches!(self.actor.command, Command::Load { atomic: true, .. })
+            && !matches!(step, Step::End(_));
+        let closed = may_stay_open || !self.connection.in_transaction();
+        check!("store contract", closed, "a transaction outlasted its step");
+        self.actor.troubled |= self.connection.troubled.get();
+        around.model.stepped(&mut self.actor, &step);
+        !matches!(self.asked.insert(step), Step::End(_))
+    }
+
+    pub fn crash(&self) -> bool {
+        trace!("#{} crashes", self.actor.id);
+        met(Case::Crash);
+        false
+    }
+
+    fn carry_out(&mut self, step: Step, around: &mut Surroundings) {
+        let report = match step {
+            Step::Write(bytes) => {
+                let arrived = self.send(bytes.len(), around);
+                around.model.received_bytes(&mut self.actor, &bytes[..arrived]);
+                return;
+            }
+            Step::Value(Value::Events(events)) => {
+                let arrived = self.send(events.len(), around);
+                let ids = events.rows().take(arrived).map(|row| row.id);
+                return around.model.received_events(&mut self.actor, ids);
+            }
+            Step::Value(value) => {
+                if self.send(1, around) == 1 {
+                    around.model.received(&mut self.actor, &value);
+                }
+                return;
+            }
+            Step::ReadInput if around.fault() => {
+                self.actor.troubled = true;
+                Report::InputEnded(Some("injected".into()))
+            }
+            Step::ReadInput if self.input.is_empty() => Report::InputEnded(None),
+            Step::ReadInput => {
+                let length = around.rng.usize(1..300).min(self.input.len());
+                Report::Input(self.input.drain(..length).collect())
+            }
+            Step::LoadPlugins(_) => Report::PluginsLoaded(Ok(vec![Vec::new()])),
+            Step::Judge(events) => Report::Verdicts(self.judge(&events, around)),
+            Step::Start(handler) => {
+                self.actor.rights.push((handler.token, Action::Renew));
+                return self.handlers.push(handler.token);
+            }
+            Step::Stop(stop) => {
+                met(Case::HandlerStopped);
+                let rights = [Action::Fail, Action::Release].map(|action| (stop.token, action));
+                return self.actor.rights.extend(rights);
+            }
+            Step::Warn(_) | Step::Sleep(_) | Step::End(_) => return,
+        };
+        self.reports.push(report);
+    }
+
+    /// Reports on an output of `size` bytes or events, and answers how many arrived.
+    fn send(&mut self, size: usize, around: &mut Surroundings) -> usize {
+        if !(0..3).any(|_| around.fault()) {
+            self.reports.push(Report::Delivered);
+            return size;
+        }
+        met(Case::ShortWrite);
+        self.actor.interrupted = true;
+        let (count, cause) = (around.rng.usize(..size), around.rng.u8(..3));
+        let failure = (cause == 0).then(|| "injected".into());
+        self.actor.troubled |= failure.is_some();
+        self.reports.push(Report::CutShort(Shortfall { count: count as u64, failure }));
+        match cause {
+            1 => self.reports.push(Report::ReaderLeft),
+            2 => self.signal(),
+            _ => {}
+        }
+        count
+    }
+
+    fn judge(&mut self, events: &Page, around: &mut Surroundings) -> Verdicts {
+        let fails = around.fault();
+        self.actor.troubled |= fails;
+        let count = around.rng.usize(1..=events.len()) - usize::from(fails);
+        let verdict = |row| u8::from(serial_of(&row).is_some_and(plugin_accepts));
+        Verdicts {
+            accepted: events.rows().take(count).map(verdict).collect(),
+            failure: fails
+                .then(|| PluginFailure { plugin: "p".into(), message: "injected".into() }),
+        }
+    }
+}
+
+fn ids(page: &Page) -> Vec<u64> {
+    page.rows().map(|row| row.id).collect()
+}
+
+/// A step for the trace, with ids in place of packed pages.
+fn shown(step: &Step) -> String {
+    match step {
+        Step::Write(bytes) => format!("write {:?}", String::from_utf8_lossy(bytes)),
+        Step::Judge(events) => format!("judge {:?}", ids(events)),
+        Step::Start(handler) => format!("start token {} on {}", handler.token, handler.event),
+        Step::Value(Value::Events(events)) => format!("events {:?}", ids(events)),
+        Step::Value(Value::Batch(batch)) => {
+            format!("{:?} attempt {}: {:?}", batch.delivery_id, batch.attempt, ids(&batch.events))
+        }
+        Step::Value(Value::ClaimOutcome(outcome)) => {
+            let event = outcome.event.as_ref().map(|page| only_row(page).id);
+            format!("claimed {}: {:?} with event {event:?}", outcome.claimed, outcome.claim)
+        }
+        step => format!("{step:?}"),
+    }
+}
+
+fn told(reports: &[Report]) -> String {
+    let words = reports.iter().map(|report| match report {
+        Report::Input(bytes) => format!("input {:?}", String::from_utf8_lossy(bytes)),
+        report => format!("{report:?}"),
+    });
+    format!("[{}]", words.collect::<Vec<_>>().join(", "))
+}
