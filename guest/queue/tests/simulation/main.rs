@@ -17,7 +17,7 @@ use std::panic::catch_unwind;
 
 use world::World;
 
-const DEFAULT_SEEDS: u64 = 1000;
+const DEFAULT_SEEDS: u64 = 500;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name)

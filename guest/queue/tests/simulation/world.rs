@@ -14,7 +14,7 @@ use crate::process::{Process, Surroundings};
 use crate::report::{Case, met};
 use crate::workload::{LONGEST_WAIT_MS, Workload};
 
-const TICKS: std::ops::Range<u32> = 60..260;
+const TICKS: std::ops::Range<u32> = 80..480;
 const MOST_PROCESSES: usize = 8;
 /// Without faults, every process must end within so many turns.
 const MOST_CALM_TURNS: u32 = 5000;
