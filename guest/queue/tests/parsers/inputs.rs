@@ -71,20 +71,15 @@ pub fn payload() -> impl Strategy<Value = String> {
         open.chain([inner.as_str()]).chain(close).collect()
     };
     prop_oneof![
-        9 => (space(), value(), space()).prop_map(|(a, value, b)| format!("{a}{value}{b}")),
-        1 => (vec(any::<bool>(), 509..515), value()).prop_map(nested),
+        4 => (space(), value(), space()).prop_map(|(a, value, b)| format!("{a}{value}{b}")),
+        1 => (vec(any::<bool>(), 511..514), r"0|\[\]").prop_map(nested),
     ]
 }
 
 pub fn bulk_input() -> impl Strategy<Value = String> {
     let field = |key: &str, value: BoxedStrategy<String>| (Just(format!("\"{key}\"")), value);
-    // Past 4 KiB, an unfinished object is no longer parsed anew for each piece.
-    let large = (string(), 300..700_usize).prop_map(|(text, count)| {
-        format!("[{}]", vec![format!("{{\"k\":{text}}}"); count].join(","))
-    });
     let other = prop_oneof![
         8 => field("payload", value()),
-        1 => field("payload", large.boxed()),
         3 => field("worker_id", string().boxed()),
         3 => field("project", r#""(default|[a-z][a-z._-]{0,5})"|null"#.boxed()),
         3 => field(r"k\u0065y", r#""[a-z]{1,4}"|null"#.boxed()),
@@ -98,12 +93,17 @@ pub fn bulk_input() -> impl Strategy<Value = String> {
     let objects = vec(object(fields), 0..5).boxed();
     let stream = (objects.clone(), select(&["\n", "\n", "\r\n", "\n\n", "", "\n\u{feff}"][..]))
         .prop_map(|(objects, between)| objects.join(between));
-    prop_oneof![stream, array(objects)]
+    // Past 4 KiB, an unfinished object is no longer parsed anew for each piece.
+    let large =
+        (4200..6000_usize, array(vec(string(), 0..9)), value()).prop_map(|(width, a, b)| {
+            format!(r#"{{"type":"t","a":"{:width$}","b":{a},"payload":{b}}}"#, "")
+        });
+    prop_oneof![stream, array(objects), large]
 }
 
 pub fn delivery_id() -> impl Strategy<Value = String> {
     let name = || prop_oneof![20 => "[a-zA-Z0-9][a-z0-9._-]{0,6}", 1 => "a{1023,1026}"];
-    let position = || prop_oneof![4 => "[0-9]{1,3}", 1 => "922337203685477580[6-9]"];
+    let position = || prop_oneof![2 => "[0-2]", 2 => "[0-9]{1,3}", 1 => "922337203685477580[6-9]"];
     (vec(name(), 1..3), position(), position()).prop_map(|(names, from, through)| {
         format!("shelbi-event/{}/{from}-{through}", names.join("/"))
     })
