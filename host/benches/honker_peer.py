@@ -5,7 +5,7 @@ import json
 import sys
 import time
 
-import honker
+import honker  # type: ignore[import-not-found]
 
 
 def publish(path: str) -> None:

@@ -41,3 +41,8 @@ pub use api::{
 pub use cli::run as run_cli;
 pub use error::{Error, ErrorKind, Result};
 use wit::Page;
+
+/// Compiles the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Manual;

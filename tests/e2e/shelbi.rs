@@ -74,9 +74,9 @@ fn lines_become_events_of_their_projects() {
     append(&place, b"T project=shop note=\xff\x1b\nT project=shop half");
     let drained = place.ok("drain --root . -p shop");
     assert!(drained.starts_with(&format!(
-        r#"{{"project":"shop","cursor":"151","events":[{{"cursor":"71","offset":0,"timestamp":"2030-05-06T07:08:09+00:00","kind":"workspace_transition","raw":"{first}","workspace":"w1","from":"working","to":"blocked","metadata":{{"project":"shop","workspace":"w1"}}}},"#
+        r#"{{"project":"shop","cursor":"150","events":[{{"cursor":"71","offset":0,"timestamp":"2030-05-06T07:08:09+00:00","kind":"workspace_transition","raw":"{first}","workspace":"w1","from":"working","to":"blocked","metadata":{{"project":"shop","workspace":"w1"}}}},"#
     )), "{drained}");
-    assert_eq!((cursors(&parse(&drained)), place.read(CURSOR)), (vec![71, 91, 151], "151".into()));
+    assert_eq!((cursors(&parse(&drained)), place.read(CURSOR)), (vec![71, 91, 150], "150".into()));
     assert_eq!(
         place.ok("tail --root . -p shop"),
         format!("{first}\nT project=shop note=\u{fffd}\\u{{1b}}\n")

@@ -85,7 +85,7 @@ fn both_tools_give_the_same_answers() {
     let place = Place::new();
     let script = r#"set -e
         spoolctl add -- true; spoolctl work --once
-        spoolctl prune --older-than 0
+        spoolctl prune --older-than 0 --yes
         spoolctl add --max-retries 0 -- false; spoolctl work --once; spoolctl retry 2; spoolctl work --once
         spoolctl add --max-retries 0 -- ./нет-такой-программы-😀; spoolctl work --once
         spoolctl add -- sleep 9; spoolctl cancel 4

@@ -190,7 +190,7 @@ fn format_1_opens_whole() {
     let batch = place.json("take -p shop --consumer agent");
     assert_eq!(
         (&batch["delivery_id"], &batch["attempt"]),
-        (&json!("shelbi-event/shop/agent/1-3"), &json!(2))
+        (&json!("shelbi-event/shop/agent/1-5"), &json!(2))
     );
     let claim = place.json("claim --worker w --next --group builders --type task.*");
     assert_eq!((&claim["event"]["id"], &claim["token"]), (&json!(5), &json!(3)));

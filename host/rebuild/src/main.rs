@@ -1,4 +1,4 @@
-//! `cargo run -p evq-rebuild`: builds the queue component from source and writes it, with the
+//! `cargo run --bin evq-rebuild`: builds the queue component from source and writes it, with the
 //! digest of its inputs, to `host/component`. Needs the `wasm32-unknown-unknown` target.
 //! `EVQ_WASM_CARGO` names another `cargo` to build the guest with.
 
@@ -65,7 +65,7 @@ fn the_committed_component_is_built_from_these_sources() -> Result<()> {
     let recorded = fs::read_to_string(root.join("host/component/inputs.sha256"))?;
     ensure!(
         recorded == digest::of_inputs(&root)?,
-        "the component is stale: run `cargo run -p evq-rebuild`"
+        "the component is stale: run `cargo run --bin evq-rebuild`"
     );
     Ok(())
 }

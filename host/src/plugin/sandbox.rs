@@ -17,6 +17,7 @@ use crate::page::Row;
 pub const MEMORY_BYTES: usize = 128 << 20;
 const CALL_BUDGET: Duration = Duration::from_secs(1);
 const CALL_TICKS: u64 = (CALL_BUDGET.as_millis() / ticker::TICK.as_millis()) as u64 + 1;
+const OVERDUE: &str = "it ran past its time budget of 1 s";
 /// These bound what a plugin can make the host allocate.
 const TABLE_ELEMENTS: usize = 1 << 20;
 const HANDLES: usize = 4096;
@@ -100,7 +101,10 @@ impl Sandbox {
         };
         store.set_epoch_deadline(CALL_TICKS);
         let accept: Accept = *accept;
+        let started = ticker::now();
         match accept.call(&mut *store, (event,)) {
+            // It slept, and then returned without passing a check of the epoch.
+            Ok(_) if ticker::now() - started >= CALL_TICKS => Err(OVERDUE.into()),
             Ok((verdict,)) => verdict.map_err(|message| shorten(&message).into()),
             Err(error) => {
                 let message = explain(store, &error);
@@ -117,7 +121,7 @@ fn shorten(message: &str) -> &str {
 
 fn explain(store: &Store<Grants>, error: &wasmtime::Error) -> String {
     match error.downcast_ref() {
-        Some(Trap::Interrupt) => "it ran past its time budget of 1 s".into(),
+        Some(Trap::Interrupt) => OVERDUE.into(),
         Some(Trap::StackOverflow) => "it overflowed its stack".into(),
         _ if store.data().usage.refused => "it needed more than its 128 MiB of memory".into(),
         _ => format!("it trapped: {}", shorten(&error.root_cause().to_string())),

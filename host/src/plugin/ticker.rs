@@ -34,12 +34,17 @@ pub struct Ticking(u64);
 pub fn start() -> Ticking {
     RUNNING.fetch_add(1, Ordering::SeqCst);
     THREAD.get().inspect(|thread| thread.unpark());
-    Ticking(TICKS.load(Ordering::Relaxed))
+    Ticking(now())
+}
+
+/// The ticks so far.
+pub fn now() -> u64 {
+    TICKS.load(Ordering::Relaxed)
 }
 
 impl Ticking {
     pub fn ticks(&self) -> u64 {
-        TICKS.load(Ordering::Relaxed) - self.0
+        now() - self.0
     }
 }
 
