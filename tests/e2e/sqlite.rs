@@ -200,3 +200,28 @@ fn format_1_opens_whole() {
     );
     assert_eq!(place.push("t"), 6);
 }
+
+#[test]
+#[ignore = "needs strace: see docs/development.md"]
+fn an_id_is_printed_only_after_a_sync() {
+    let place = Place::new();
+    place.push("t");
+    // With a follower there, no command syncs merely because it is the last to leave.
+    let mut follower = place.spawn("tail --follow");
+    follower.line();
+    place.push("t");
+    let synced = |command: &str| {
+        place
+            .shell(&format!("strace -y -o trace -e pwrite64,write,fsync,fdatasync evq {command}"))
+            .ok();
+        let trace = place.read("trace");
+        let before_output = trace.split_once("write(1<").unwrap().0;
+        before_output.lines().rfind(|call| call.contains("-wal>")).unwrap().contains("sync(")
+    };
+    assert!(synced("push --worker w --type t"));
+    assert!(synced("claim --worker w --event 1"));
+    assert!(synced("claim --worker w --next"));
+    assert!(synced("done --event 2 --token 1"));
+    assert!(synced("take"));
+    assert!(!synced("push --worker w --type t --sync normal"));
+}

@@ -272,6 +272,7 @@ pub fn mended_warning(id: u64) -> String {
     format!("the payload of event {id} is not valid JSON; it is shown as a string")
 }
 
+#[expect(clippy::derivable_impls, reason = "the type is generated")]
 impl Default for Filter {
     fn default() -> Self {
         Filter {

@@ -98,7 +98,8 @@ impl Console {
                 Ok(written) => (count, self.wrote) = (count + written, true),
                 Err(Errno::INTR) => {}
                 Err(Errno::AGAIN) => {
-                    let _ = rustix::event::poll(&mut [PollFd::new(&stdout(), PollFlags::OUT)], None);
+                    let _ =
+                        rustix::event::poll(&mut [PollFd::new(&stdout(), PollFlags::OUT)], None);
                 }
                 Err(Errno::PIPE | Errno::CONNRESET) => return Err((count, None)),
                 Err(error) => return Err((count, Some(std::io::Error::from(error).to_string()))),

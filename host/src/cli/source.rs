@@ -66,7 +66,10 @@ impl Globals {
     pub fn location(&self, spelling: Spelling) -> Result<(Location, bool)> {
         let chosen = match (&self.db, &self.root, spelling) {
             (Some(_), Some(_), _) => {
-                return Err(Error::invalid("--db and --root both name a store", "give one of them"));
+                return Err(Error::invalid(
+                    "--db and --root both name a store",
+                    "give one of them",
+                ));
             }
             (Some(database), ..) => Some(Location::database(database)),
             (_, Some(folder), _) => Some(Location::folder(folder)),

@@ -86,7 +86,10 @@ impl Sqlite {
         match &mut self.transaction {
             Some(transaction) if transaction.layout == Layout::Evq => transaction.bounds = None,
             _ => {
-                return Err(failed(format!("{} does not exist", self.path.display()), "check --db"));
+                return Err(failed(
+                    format!("{} does not exist", self.path.display()),
+                    "check --db",
+                ));
             }
         }
         self.with(|_| true, |connection, _| body(connection))
