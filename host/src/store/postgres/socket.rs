@@ -104,7 +104,7 @@ impl AsyncRead for Socket {
         let room = buffer.initialize_unfilled_to(buffer.remaining().min(64 << 10));
         match rustix::io::read(&self.0.fd, room) {
             Err(Errno::AGAIN | Errno::INTR) => Poll::Pending,
-            result => Poll::Ready(result.map(|count| buffer.advance(count))),
+            result => Poll::Ready(result.map(|count| buffer.advance(count)).map_err(Into::into)),
         }
     }
 }
