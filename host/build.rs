@@ -13,6 +13,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={COMPONENT}");
     let target = env::var("TARGET")?;
     println!("cargo::rustc-env=EVQ_TARGET={target}");
+    if target == "x86_64-unknown-linux-gnu" {
+        // Relocating the command at each start would copy 150 pages, a sixth of a push's time.
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
     let wasm = fs::read(COMPONENT)?;
     let compiled = config::for_queue(&target)
         .and_then(|config| wasmtime::Engine::new(&config))

@@ -68,6 +68,21 @@ BEGIN
   RETURN floor(date_part('epoch', clock_timestamp()) * 1000);
 END $$;
 
+-- `append` for one event with no key, which is most of them.
+CREATE FUNCTION "{schema}".append_one(
+  durable boolean, patience text, new_type text, worker text, new_project text, body text, job bigint
+) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+  now_ms bigint := "{schema}".lock_log(durable, patience);
+  new_id bigint := nextval('"{schema}".event_ids');
+BEGIN
+  INSERT INTO "{schema}".events VALUES (
+    new_id, now_ms / 1000, job, now_ms % 1000, new_type, worker, new_project, NULL, body
+  );
+  RETURN new_id;
+END $$;
+
 -- Answers each event's id, or where its key was used, the first one's id negated.
 CREATE FUNCTION "{schema}".append(
   durable boolean, patience text,
@@ -93,4 +108,25 @@ BEGIN
     );
   END LOOP;
   RETURN ids;
+END $$;
+
+-- The read of a follower that has caught up: the bounds in a row with id 0, and then the next
+-- events. As a function it keeps its plans, which behind a pooler a prepared statement cannot.
+-- STABLE gives its queries one snapshot. The setting keeps a plan made for an empty table good.
+CREATE FUNCTION "{schema}".latest(
+  record_key text, after bigint, through bigint, max_events bigint, max_bytes bigint
+) RETURNS SETOF "{schema}".events
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+  event "{schema}".events;
+BEGIN
+  RETURN QUERY SELECT 0::bigint, greatest(given, (SELECT max(id) FROM "{schema}".events)), pruned,
+    NULL::smallint, tableoid::text, (SELECT value FROM "{schema}".records WHERE key = record_key),
+    NULL, NULL, NULL, NULL::bytea FROM "{schema}".evq_log;
+  FOR event IN SELECT * FROM "{schema}".events WHERE id > after AND id <= through ORDER BY id LOOP
+    RETURN NEXT event;
+    max_events := max_events - 1;
+    max_bytes := max_bytes - coalesce(octet_length(event.payload), octet_length(event.payload_bytes));
+    EXIT WHEN max_events <= 0 OR max_bytes <= 0;
+  END LOOP;
 END $$;

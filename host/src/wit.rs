@@ -1,7 +1,7 @@
 //! The types of `wit/queue`, under one name.
 
 mod bindings {
-    wasmtime::component::bindgen!({ path: "wit/queue", world: "queue" });
+    wasmtime::component::bindgen!({ path: "wit/queue", world: "queue", additional_derives: [PartialEq] });
 }
 
 pub use bindings::Queue as World;

@@ -6,56 +6,101 @@ mod sandbox;
 mod ticker;
 
 use std::path::Path;
+use std::thread;
 
 pub use load::Program;
 pub use sandbox::Sandbox;
 
+use crate::page::Row;
 use crate::wit::{Page, Plugin, PluginFailure, Verdicts};
+use ticker::Ticking;
 
 /// After this many ticks of judging, the task gets to hear of signals and deadlines.
 const TICKS_AT_ONCE: u64 = 2;
 
+/// A second set of instances pays off after this many pages of at least so many events.
+const LARGE_PAGES_ALONE: u32 = 4;
+const LARGE_PAGE: usize = 512;
+
+/// An instance of each plugin, by name.
+type Panel = Vec<(String, Sandbox)>;
+
 /// The plugins of one task.
 #[derive(Default)]
-pub struct Plugins(Vec<(String, Sandbox)>);
+pub struct Plugins {
+    first: Panel,
+    /// Judges the second half of each large page on another thread, once a read proves long.
+    second: Option<Panel>,
+    large_pages: u32,
+}
 
 impl Plugins {
     /// Answers the type patterns that each plugin wants.
     pub fn load(&mut self, plugins: &[Plugin]) -> Result<Vec<Vec<String>>, PluginFailure> {
-        self.0.clear();
+        *self = Plugins::default();
         let load = |plugin: &Plugin| {
             let failure = |message| PluginFailure { plugin: plugin.name.clone(), message };
             let program = Program::load(Path::new(&plugin.name)).map_err(failure)?;
             let (sandbox, wanted) = Sandbox::new(&program, &plugin.config).map_err(failure)?;
-            self.0.push((plugin.name.clone(), sandbox));
+            self.first.push((plugin.name.clone(), sandbox));
             Ok(wanted)
         };
         plugins.iter().map(load).collect()
     }
 
     pub fn judge(&mut self, events: &Page) -> Verdicts {
-        let mut verdicts = Verdicts { accepted: Vec::with_capacity(events.len()), failure: None };
-        let ticking = ticker::start();
-        'events: for row in events.rows() {
-            let mut accepted = true;
-            for (name, sandbox) in &mut self.0 {
-                match sandbox.accept(&row) {
-                    Ok(true) => {}
-                    Ok(false) => {
-                        accepted = false;
-                        break;
-                    }
-                    Err(message) => {
-                        verdicts.failure = Some(PluginFailure { plugin: name.clone(), message });
-                        break 'events;
-                    }
+        let (ticking, large) = (ticker::start(), events.len() >= LARGE_PAGE);
+        self.large_pages = self.large_pages.saturating_add(large.into());
+        if large && self.large_pages == LARGE_PAGES_ALONE + 1 {
+            let twin =
+                |(name, sandbox): &(String, Sandbox)| Some((name.clone(), sandbox.twin().ok()?));
+            self.second = self.first.iter().map(twin).collect();
+        }
+        let Some(second) = self.second.as_mut().filter(|_| large) else {
+            return judge(&mut self.first, events.rows(), &ticking);
+        };
+        let half = events.len() / 2;
+        thread::scope(|scope| {
+            let later = || judge(second, events.rows().skip(half), &ticking);
+            let later = thread::Builder::new().spawn_scoped(scope, later);
+            let mut verdicts = judge(&mut self.first, events.rows().take(half), &ticking);
+            // Verdicts cover a page from its start, and the task asks again for what they leave.
+            if let Ok(Ok(later)) = later.map(|thread| thread.join())
+                && verdicts.accepted.len() == half
+            {
+                verdicts.accepted.extend(later.accepted);
+                verdicts.failure = later.failure;
+            }
+            verdicts
+        })
+    }
+}
+
+fn judge<'a>(
+    panel: &mut Panel,
+    rows: impl Iterator<Item = Row<'a>>,
+    ticking: &Ticking,
+) -> Verdicts {
+    let mut verdicts = Verdicts { accepted: Vec::new(), failure: None };
+    'events: for row in rows {
+        let mut accepted = true;
+        for (name, sandbox) in panel.iter_mut() {
+            match sandbox.accept(&row) {
+                Ok(true) => {}
+                Ok(false) => {
+                    accepted = false;
+                    break;
+                }
+                Err(message) => {
+                    verdicts.failure = Some(PluginFailure { plugin: name.clone(), message });
+                    break 'events;
                 }
             }
-            verdicts.accepted.push(accepted.into());
-            if ticking.ticks() >= TICKS_AT_ONCE {
-                break;
-            }
         }
-        verdicts
+        verdicts.accepted.push(accepted.into());
+        if ticking.ticks() >= TICKS_AT_ONCE {
+            break;
+        }
     }
+    verdicts
 }

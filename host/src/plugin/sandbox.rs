@@ -58,6 +58,13 @@ impl Sandbox {
         Ok((sandbox, wanted))
     }
 
+    /// Another instance of the same plugin. The ticker must be running.
+    pub fn twin(&self) -> Result<Self, String> {
+        let (linked, config) = (self.linked.clone(), self.config.clone());
+        let mut twin = Sandbox { linked, functions: self.functions, config, running: None };
+        twin.start().map(|_| twin)
+    }
+
     fn start(&mut self) -> Result<Vec<String>, String> {
         let mut store = Store::new(self.linked.engine(), Grants::default());
         store.limiter(|grants| &mut grants.usage);

@@ -51,6 +51,17 @@ pub async fn by_call(
     events: &Page,
     locking: Locking,
 ) -> Result<Vec<Pushed>, Error> {
+    if let Some(row) = events.rows().next().filter(|row| events.len() == 1 && row.key.is_empty()) {
+        let statement = [row.event_type, row.worker, row.project_name(), row.payload]
+            .into_iter()
+            .fold(
+                locking.statement("SELECT @append_one($1, $2, $3, $4, $5, $6, $7)"),
+                |statement, field| statement.with(text(field), Type::TEXT),
+            )
+            .with(job(&row), Type::INT8);
+        let id = unsigned(statement.rows(client, schema).await?[0].try_get(0)?);
+        return Ok(vec![Pushed { id, duplicate: false }]);
+    }
     let column = |field: for<'a> fn(&Row<'a>) -> &'a [u8]| {
         events.rows().map(|row| text(field(&row))).collect::<Vec<_>>()
     };

@@ -29,6 +29,8 @@ pub struct Postgres {
     session: Session,
     /// Tells this store from a later one in its place.
     identity: Option<String>,
+    /// The end of the log at the last read.
+    end: Option<u64>,
     /// Whether the open transaction must survive a power cut.
     durable: bool,
 }
@@ -55,7 +57,7 @@ async fn pipeline(
 
 impl Postgres {
     pub fn new(address: Address) -> Self {
-        Postgres { session: Session::new(address), identity: None, durable: true }
+        Postgres { session: Session::new(address), identity: None, end: None, durable: true }
     }
 
     fn select<T>(
@@ -75,7 +77,10 @@ impl Postgres {
         if !self.session.exists()? {
             return Ok(Scan::nothing(query, 0, 0));
         }
-        let statement = read::statement(query);
+        let caught_up = !query.backward
+            && query.max_events > 0
+            && self.end.is_some_and(|end| query.after >= end);
+        let statement = if caught_up { read::latest(query) } else { read::statement(query) };
         let (scan, identity) = self.session.run(async |client, schema| {
             read::scan(query, &statement.rows(client, schema).await?, keys)
         })?;
@@ -86,6 +91,7 @@ impl Postgres {
                 format!("the queue at {} was replaced while in use", self.session.address);
             return Err(failed(message, "start again to use the one that is there now"));
         }
+        self.end = Some(scan.end);
         Ok(scan)
     }
 

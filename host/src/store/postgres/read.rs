@@ -8,6 +8,13 @@ use crate::page::{CHECKED, DEFAULT_PROJECT, Row};
 use crate::store::unsigned;
 use crate::wit::{Page, Query, Scan};
 
+/// Like `statement`, for a forward read of a few events. It is quicker to begin, and ignores the hint.
+pub fn latest(query: &Query) -> Statement<'_> {
+    Statement::new("SELECT * FROM @latest($1, $2, $3, $4, $5)")
+        .text(query.record_key.as_deref())
+        .numbers([query.after, query.through, query.max_events.into(), query.max_bytes.into()])
+}
+
 /// Answers the bounds in a row with id 0, and events in the others.
 pub fn statement(query: &Query) -> Statement<'_> {
     let mut statement = Statement::new(

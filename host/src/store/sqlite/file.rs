@@ -20,6 +20,8 @@ use crate::wit::StoreError;
 
 /// A WAL that one large transaction blew up is cut back to this.
 const WAL_KEPT_BYTES: i64 = 16 << 20;
+/// A checkpoint costs two syncs even where commits cost none, so it comes only as the WAL nears that.
+const CHECKPOINT_PAGES: i64 = 4000;
 
 pub struct File {
     pub connection: Connection,
@@ -163,6 +165,7 @@ impl File {
             }
             connection.pragma_update(None, "journal_mode", "WAL")?;
             connection.pragma_update(None, "journal_size_limit", WAL_KEPT_BYTES)?;
+            connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
             if cfg!(target_os = "macos") {
                 connection.execute_batch("PRAGMA fullfsync = 1")?;
             }

@@ -1,6 +1,8 @@
 //! The SQLite store: evq's own files, busytown's, and spoolctl's for reading.
 
+mod ahead;
 mod append;
+mod columns;
 mod error;
 mod file;
 mod layout;
@@ -16,6 +18,7 @@ use crate::wake::{Bell, Doorbell};
 use crate::wit::{
     Change, Cursor, Entry, Intent, Lease, Mark, Page, Pushed, Query, Scan, StoreError,
 };
+use ahead::ReadAhead;
 use file::File;
 use layout::Layout;
 
@@ -29,6 +32,8 @@ pub fn skip_statistics() {
 
 pub struct Sqlite {
     path: PathBuf,
+    /// Before `file`, so that its connection closes first and `file` clears the WAL away.
+    ahead: Option<ReadAhead>,
     /// Opened at first use, and only once the file exists or is to be created.
     file: Option<File>,
     transaction: Option<Transaction>,
@@ -53,6 +58,7 @@ impl Sqlite {
         let doorbell = Doorbell::new(&path.canonicalize().unwrap_or_else(|_| path.into()));
         Sqlite {
             path: path.into(),
+            ahead: None,
             file: None,
             transaction: None,
             doorbell,
@@ -114,6 +120,26 @@ impl Sqlite {
         });
         self.rollback();
         result
+    }
+
+    fn scan(&mut self, query: &Query) -> Stored<Scan> {
+        self.within(READ, |store| {
+            let known = store.transaction.and_then(|transaction| transaction.bounds);
+            let (end, pruned) =
+                known.map_or_else(|| store.with(Layout::has_events, read::bounds), Ok)?;
+            store
+                .transaction
+                .iter_mut()
+                .for_each(|transaction| transaction.bounds = Some((end, pruned)));
+            let mut scan = Scan::nothing(query, end, pruned);
+            store.with(Layout::has_events, |connection, layout| {
+                read::events(connection, layout, query, &mut scan)
+            })?;
+            if let Some(key) = &query.record_key {
+                scan.record_value = store.get_record(key)?;
+            }
+            Ok(scan)
+        })
     }
 
     fn spoolctl_is_read_only(&self) -> StoreError {
@@ -182,23 +208,14 @@ impl Store for Sqlite {
     }
 
     fn read(&mut self, query: &Query) -> Stored<Scan> {
-        self.within(READ, |store| {
-            let known = store.transaction.and_then(|transaction| transaction.bounds);
-            let (end, pruned) =
-                known.map_or_else(|| store.with(Layout::has_events, read::bounds), Ok)?;
-            store
-                .transaction
-                .iter_mut()
-                .for_each(|transaction| transaction.bounds = Some((end, pruned)));
-            let mut scan = Scan::nothing(query, end, pruned);
-            store.with(Layout::has_events, |connection, layout| {
-                read::events(connection, layout, query, &mut scan)
-            })?;
-            if let Some(key) = &query.record_key {
-                scan.record_value = store.get_record(key)?;
-            }
-            Ok(scan)
-        })
+        if self.transaction.is_some() {
+            return self.scan(query);
+        }
+        if let Some(scan) = self.ahead.as_mut().and_then(|ahead| ahead.take(query)) {
+            return Ok(scan);
+        }
+        self.ahead = None;
+        self.scan(query).inspect(|scan| self.ahead = ReadAhead::start(&self.path, query, scan))
     }
 
     fn append(&mut self, events: &Page, durable: bool) -> Stored<Vec<Pushed>> {

@@ -3,6 +3,7 @@
 use rusqlite::types::ValueRef::{self, Text};
 use rusqlite::{CachedStatement, Connection, OptionalExtension, Result, ToSql, params};
 
+use super::columns::Columns;
 use super::layout::Layout;
 use crate::page::{CHECKED, DEFAULT_PROJECT, HEADER_BYTES, NO_WORKER, PLAIN_TEXT, Row};
 use crate::store::{signed, unsigned};
@@ -10,6 +11,8 @@ use crate::wit::{Page, Query, Scan};
 
 /// A stretch this short is read whole: that beats consulting an index.
 const SHORT_STRETCH: u64 = 16;
+/// From so many rows on, reading them quickly repays compiling a statement that is not cached.
+const LONG_STRETCH: u64 = 256;
 /// With more types than this under the hint's prefixes, they are not looked up one by one.
 const TYPES_AT_MOST: usize = 64;
 /// How many index entries are sorted to serve prefixes that have more types than that.
@@ -130,6 +133,18 @@ impl Reading<'_> {
         value: Option<&dyn ToSql>,
     ) -> Result<()> {
         let select = select(self.layout, self.keys);
+        if condition.is_empty()
+            && through.saturating_sub(after).min(self.query.max_events.into()) >= LONG_STRETCH
+        {
+            let (after, through, order) = (signed(after), signed(through), self.order());
+            let sql =
+                format!("{select} WHERE id > {after} AND id <= {through} ORDER BY id {order}");
+            let mut row = Columns::of(self.connection, &sql)?;
+            while !self.query.is_filled_by(&self.page) && row.advance()? {
+                pack(|index| row.get(index), self.layout, self.keys, &mut self.page);
+            }
+            return Ok(());
+        }
         let sql =
             format!("{select} WHERE id > ?1 AND id <= ?2 {condition} ORDER BY id {}", self.order());
         let mut statement = self.connection.prepare_cached(&sql)?;
@@ -154,7 +169,8 @@ impl Reading<'_> {
         while !self.query.is_filled_by(&self.page)
             && let Some(row) = rows.next()?
         {
-            pack(row, self.layout, self.keys, &mut self.page)?;
+            let column = |index| row.get_ref(index).unwrap_or(ValueRef::Null);
+            pack(column, self.layout, self.keys, &mut self.page);
         }
         Ok(())
     }
@@ -244,22 +260,22 @@ pub fn integer(value: ValueRef) -> i64 {
 }
 
 #[inline]
-fn pack(row: &rusqlite::Row, layout: Layout, keys: bool, page: &mut Page) -> Result<()> {
-    let (time, worker, payload) = (row.get_ref(1)?, row.get_ref(3)?, row.get_ref(4)?);
-    let project = bytes(row.get_ref(5)?);
+fn pack<'r>(column: impl Fn(usize) -> ValueRef<'r>, layout: Layout, keys: bool, page: &mut Page) {
+    let (time, worker, payload) = (column(1), column(3), column(4));
+    let project = bytes(column(5));
     let mut event = Row {
-        id: unsigned(integer(row.get_ref(0)?)),
+        id: unsigned(integer(column(0))),
         seconds: integer(time),
         nanos: 0,
-        job: unsigned(integer(row.get_ref(6)?)),
+        job: unsigned(integer(column(6))),
         flags: if worker == ValueRef::Null { NO_WORKER } else { 0 },
-        event_type: bytes(row.get_ref(2)?),
+        event_type: bytes(column(2)),
         worker: bytes(worker),
         project: if project == DEFAULT_PROJECT.as_bytes() { &[] } else { project },
-        key: if keys { bytes(row.get_ref(8)?) } else { &[] },
+        key: if keys { bytes(column(8)) } else { &[] },
         payload: if payload == ValueRef::Null { b"null" } else { bytes(payload) },
     };
-    if let ValueRef::Integer(millis @ 0..1000) = row.get_ref(7)? {
+    if let ValueRef::Integer(millis @ 0..1000) = column(7) {
         (event.nanos, event.flags) = (millis as u32 * 1_000_000, event.flags | CHECKED);
     } else if let ValueRef::Real(at) = time {
         event.seconds = at.floor() as i64;
@@ -269,5 +285,4 @@ fn pack(row: &rusqlite::Row, layout: Layout, keys: bool, page: &mut Page) -> Res
         event.flags |= PLAIN_TEXT;
     }
     page.push(&event);
-    Ok(())
 }
