@@ -141,3 +141,16 @@ fn a_running_watch_obeys_set_cursor_and_yields_to_a_newer_one() {
     let _newer = place.spawn("watch --worker w");
     assert_eq!(older.finish().ends(5, "newer watch"), "");
 }
+
+#[test]
+fn a_long_read_that_is_fetched_ahead_is_exact() {
+    let place = Place::quick();
+    place.fill("t", 30_000);
+    let large = format!("\"{}\"", "x".repeat(2 << 20));
+    place.feed("push --worker w --type t --payload-file -", large).ok();
+    place.fill("t", 30_000);
+    assert_eq!(place.ids("list --limit 0"), range(1, 60_001));
+    assert_eq!(place.ids("list --since 7 --limit 25000"), range(8, 25_007));
+    assert_eq!(event_ids(&place.json("drain")), range(1, 60_001));
+    assert_eq!(place.files(), ["events.db"]);
+}

@@ -234,3 +234,22 @@ fn a_python_plugin_works() {
     assert_eq!(place.ids("list --filter has_key.wasm=status"), [1, 2]);
     assert_eq!(place.ids("list --filter has_key.wasm=note"), [1]);
 }
+
+#[test]
+fn a_long_read_on_two_threads_keeps_its_order_and_stops_at_the_first_failure() {
+    let place = with_events(40_000);
+    let odd_but_for = |bad: u64| {
+        let fail = format!("(if (i64.ge_u (local.get $id) (i64.const {bad})) (then unreachable))");
+        let odd = "(i32.wrap_i64 (i64.and (local.get $id) (i64.const 1)))";
+        place.write("p.wasm", module("1.0.0", "", &format!("{fail} {odd}")));
+        Vec::from_iter((1..bad.min(40_000)).step_by(2))
+    };
+    let all = odd_but_for(50_000);
+    assert_eq!(place.ids("list --limit 0 --filter p.wasm"), all);
+    // Half a page apart, so that each thread meets one of them.
+    for bad in [30_000, 31_024] {
+        let before = odd_but_for(bad);
+        let ran = place.run("list --limit 0 --filter p.wasm");
+        assert_eq!(ids(&ran.ends(3, &format!("event {bad}"))), before);
+    }
+}

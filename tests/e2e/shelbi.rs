@@ -215,3 +215,8 @@ fn the_folder_and_project_are_found_as_shelbi_finds_them() {
     assert_eq!(place.shell("SHELBI_ROOT=elsewhere evq events tail").ok(), line(1));
     assert_eq!(place.shell("SHELBI_ROOT=elsewhere evq tail").ends(0, "events.db"), "");
 }
+
+#[test]
+fn a_missing_folder_reads_as_empty_with_a_note() {
+    assert_eq!(Place::new().run("list --root typo").ends(0, "there is no folder"), "");
+}

@@ -99,7 +99,12 @@ fn bad_usage_names_its_cause_and_changes_nothing() {
         ("watch --worker w --poll 0", "longer than 0"),
         ("claim --worker w", "--next"),
         ("claim --worker w --event 1 --type t", "--next"),
-        ("next", "--follow"),
+        ("next", "--follow|--timeout"),
+        ("push --worker w --type t --payload '[1,\n2,]'", "on its line 2; remove the comma"),
+        ("push --worker w --type t --payload [NaN]", "use null"),
+        ("claims -p shop", "whole log"),
+        ("forget --worker w --type t", "exactly one"),
+        ("list --root /bin/sh", "--db"),
         ("take -p ../x", "not a valid project"),
         ("take --consumer a/b", "not a valid consumer"),
         ("ack nonsense", "not a delivery id"),
@@ -121,6 +126,8 @@ fn the_default_limit_says_when_it_cuts() {
     assert_eq!(ids(&place.run("list").ends(0, "--since 100")), range(1, 100));
     assert_eq!(place.run("list --since 1").err, "");
     assert_eq!(place.run("list --limit 5").err, "");
+    place.fill("t", 900);
+    assert_eq!(place.run("events").ends(0, "--since-id 1000").lines().count(), 1000);
 }
 
 #[test]

@@ -3,11 +3,12 @@
 use crate::claim::{Group, Unfinished, standing};
 use crate::error::Flow;
 use crate::feed::{FeedName, all_feeds};
+use crate::filter::Criteria;
 use crate::limits;
 use crate::store::Txn;
 use crate::task::{Access, Context};
 use crate::wit::upkeep::ConsumerName;
-use crate::wit::{Change, ClaimState, Consumer, ConsumerKind, Value};
+use crate::wit::{Change, ClaimState, Consumer, ConsumerKind, Filter, Value};
 
 pub fn kind_name(kind: ConsumerKind) -> &'static str {
     match kind {
@@ -68,6 +69,9 @@ pub async fn forget(cx: &Context, consumer: ConsumerName) -> Flow<()> {
             limits::name("group", group.as_bytes())?;
             (ConsumerKind::Group, group.clone(), Group::key(group))
         }
+        ConsumerName::GroupFilter((group, filter)) => {
+            return forget_filter(cx, group, filter).await;
+        }
     };
     let erase = |txn: &mut Txn| {
         let known = txn.get_record(&key)?.is_some()
@@ -84,10 +88,25 @@ pub async fn forget(cx: &Context, consumer: ConsumerName) -> Flow<()> {
         txn.wake();
         Ok(true)
     };
-    let forgotten = cx.transact(Access::Update, erase).await?;
+    answer(cx, kind, &name, cx.transact(Access::Update, erase).await?).await
+}
+
+async fn forget_filter(cx: &Context, name: &str, filter: &Filter) -> Flow<()> {
+    limits::name("group", name.as_bytes())?;
+    let criteria = Criteria::new(filter)?;
+    let forgotten = Group::update(cx, name, Access::Update, |_, group| {
+        let count = group.positions.len();
+        group.positions.retain(|at| at.filter != criteria);
+        group.changed = group.positions.len() < count;
+        Ok(group.changed)
+    });
+    answer(cx, ConsumerKind::Group, name, forgotten.await?).await
+}
+
+async fn answer(cx: &Context, kind: ConsumerKind, name: &str, forgotten: bool) -> Flow<()> {
     cx.answer(forgotten, Value::Forgotten, |line, &forgotten| {
         line.text("kind", kind_name(kind));
-        line.text("name", &name);
+        line.text("name", name);
         line.flag("forgotten", forgotten);
     })
     .await

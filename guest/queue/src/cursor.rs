@@ -64,7 +64,7 @@ pub async fn set(cx: &Context, worker: String, position: u64) -> Flow<()> {
     answer(cx, &worker, position).await
 }
 
-fn past_the_end(position: u64, end: u64) -> String {
+pub(crate) fn past_the_end(position: u64, end: u64) -> String {
     format!(
         "the cursor {position} is past the end of the log ({end}); events up to it will be skipped"
     )

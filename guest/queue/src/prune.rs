@@ -1,5 +1,6 @@
 //! What may be deleted from the start of the log.
 
+use crate::claim::Group;
 use crate::consumer::{kind_name, survey};
 use crate::error::{Flow, quoted, refused};
 use crate::filter::{Sieve, time_ms};
@@ -8,7 +9,7 @@ use crate::reader::Reader;
 use crate::store::Txn;
 use crate::task::{Access, Context};
 use crate::wit::upkeep::{PruneRequest, Retention};
-use crate::wit::{Change, Holder, Pruned, Query, Value};
+use crate::wit::{Change, ConsumerKind, Holder, Pruned, Query, Value};
 
 /// The pause between transactions, in which other writers get the lock.
 const PAUSE_MS: u64 = 2;
@@ -56,8 +57,9 @@ pub async fn prune(cx: &Context, request: PruneRequest) -> Flow<()> {
         cx.retry(|| Ok(cx.store.vacuum()?)).await?;
     }
     if let Some(holder) = report.held_by.first() {
+        let filter = cx.transact(Access::Read, |txn| lagging_filter(txn, holder)).await?;
         cx.warn(format!(
-            "the {} {} has not finished the events after {}; see `evq status` and `evq forget`, or use --force",
+            "the {} {}{filter} has not finished the events after {}; see `evq status` and `evq forget`, or use --force",
             kind_name(holder.kind),
             quoted(&holder.name),
             holder.position
@@ -77,6 +79,16 @@ pub async fn prune(cx: &Context, request: PruneRequest) -> Flow<()> {
         }
     })
     .await
+}
+
+/// Words for the filter that keeps a group back, where it has several.
+fn lagging_filter(txn: &Txn, holder: &Holder) -> Flow<String> {
+    let positions = match holder.kind {
+        ConsumerKind::Group => Group::load(txn, &holder.name)?.positions,
+        _ => Vec::new(),
+    };
+    let last = positions.iter().find(|at| positions.len() > 1 && at.position == holder.position);
+    Ok(last.map(|at| format!(", with {},", at.filter.describe())).unwrap_or_default())
 }
 
 /// The prefix that the user wants gone.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::console::Console;
+use super::console::{Console, tell};
 use super::source::{Globals, Spelling};
 use crate::Queue;
 use crate::api::Command;
@@ -26,6 +26,11 @@ impl App {
 
     pub fn open(globals: &Globals, spelling: Spelling, poll_ms: Option<u64>) -> Result<Self> {
         let (location, by_default) = globals.location(spelling)?;
+        if let Location::Folder(folder) = &location
+            && !folder.exists()
+        {
+            tell(&format!("there is no folder at {location}"));
+        }
         let options = poll_ms
             .map(Duration::from_millis)
             .into_iter()

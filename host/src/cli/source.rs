@@ -72,6 +72,11 @@ impl Globals {
                 ));
             }
             (Some(database), ..) => Some(Location::database(database)),
+            (_, Some(file), _) if file.is_file() => {
+                let message =
+                    format!("{} is a file, and --root takes shelbi's folder", file.display());
+                return Err(Error::invalid(message, "give a database with --db"));
+            }
             (_, Some(folder), _) => Some(Location::folder(folder)),
             _ if let Some(database) = variable("EVQ_DB") => Some(Location::database(&database)),
             (.., Spelling::Spoolctl) => {

@@ -1,7 +1,6 @@
 //! Events as lines for people.
 
 use std::borrow::Cow;
-use std::io::IsTerminal;
 use std::time::{Duration, UNIX_EPOCH};
 
 use unicode_width::UnicodeWidthStr;
@@ -35,13 +34,19 @@ pub fn escape(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// None if stdout is no terminal.
+pub fn terminal_width() -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok()?;
+    Some(if size.ws_col == 0 { usize::MAX } else { size.ws_col.into() })
+}
+
 pub fn pad(text: &str, width: usize) -> String {
     format!("{text}{}", " ".repeat(width.saturating_sub(text.width())))
 }
 
 /// On a terminal, columns under a header. Elsewhere, the lines that spoolctl prints.
 pub struct EventTable {
-    aligned: bool,
+    columns: Option<usize>,
     widths: [usize; 5],
     pub rows: usize,
 }
@@ -74,24 +79,27 @@ fn cells(row: &Row) -> [String; 6] {
 
 impl EventTable {
     pub fn new() -> Self {
-        EventTable { aligned: std::io::stdout().is_terminal(), widths: [0; 5], rows: 0 }
+        EventTable { columns: terminal_width(), widths: [0; 5], rows: 0 }
     }
 
     pub fn lines(&mut self, events: &Page) -> String {
-        let header = (self.aligned && self.rows == 0).then(|| HEADER.map(String::from));
+        let header = (self.columns.is_some() && self.rows == 0).then(|| HEADER.map(String::from));
         let rows: Vec<_> = header.into_iter().chain(events.rows().map(|row| cells(&row))).collect();
         self.rows += events.len();
-        if !self.aligned {
-            let line = |[id, time, job, event, worker, detail]: [String; 6]| {
-                format!("{id}  {time} {job} {event}  {worker}  {detail}\n")
-            };
-            return rows.into_iter().map(line).collect();
-        }
         for (column, width) in self.widths.iter_mut().enumerate() {
             *width = rows
                 .iter()
                 .map(|cells| cells[column].width().min(WIDEST_COLUMN))
                 .fold(*width, usize::max);
+        }
+        // Padding that wraps only scatters a line.
+        if self.columns.is_none_or(|columns| {
+            self.widths.iter().map(|width| width + 2).sum::<usize>() >= columns
+        }) {
+            let line = |[id, time, job, event, worker, detail]: [String; 6]| {
+                format!("{id}  {time} {job} {event}  {worker}  {detail}\n")
+            };
+            return rows.into_iter().map(line).collect();
         }
         let line = |cells: &[String; 6]| {
             let padded: String = cells

@@ -86,9 +86,11 @@ impl Arguments {
             consumer: self.text("consumer"),
         };
         let named = self.text("worker").map(upkeep::ConsumerName::Worker);
-        named
-            .or(self.text("group").map(upkeep::ConsumerName::Group))
-            .unwrap_or_else(|| upkeep::ConsumerName::Feed(feed()))
+        let group = self.text("group").map(|name| match self.texts("types").is_empty() {
+            true => upkeep::ConsumerName::Group(name),
+            false => upkeep::ConsumerName::GroupFilter((name, self.filter())),
+        });
+        named.or(group).unwrap_or_else(|| upkeep::ConsumerName::Feed(feed()))
     }
 
     pub fn call(

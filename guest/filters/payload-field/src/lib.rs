@@ -48,21 +48,29 @@ struct Plugin;
 
 impl Guest for Plugin {
     fn configure(config: String) -> Result<Vec<String>, String> {
-        let (path, rest) = config.split_at(config.find(['!', '<', '>', '=']).unwrap_or(config.len()));
+        let (path, rest) =
+            config.split_at(config.find(['!', '<', '>', '=']).unwrap_or(config.len()));
         let comparison = OPERATORS.iter().find_map(|&(operator, test)| {
             let value = rest.strip_prefix(operator)?.trim();
             Some((test, serde_json::from_str(value).unwrap_or_else(|_| value.into())))
         });
-        if path.trim().is_empty() || comparison.is_none() && !rest.is_empty() || rest.starts_with("==") {
+        if path.trim().is_empty()
+            || comparison.is_none() && !rest.is_empty()
+            || rest.starts_with("==")
+        {
             return Err("give a condition such as status=open or user.level>=3 after =".into());
         }
-        CONDITION.get_or_init(|| Condition { path: path.trim().split('.').map(String::from).collect(), comparison });
+        CONDITION.get_or_init(|| Condition {
+            path: path.trim().split('.').map(String::from).collect(),
+            comparison,
+        });
         Ok(Vec::new())
     }
 
     fn accept(event: Event) -> Result<bool, String> {
         let Condition { path, comparison } = CONDITION.get().ok_or("not configured")?;
-        let field = path.iter().try_fold(event.payload.as_str(), |json, key| lookup::field(json, key));
+        let field =
+            path.iter().try_fold(event.payload.as_str(), |json, key| lookup::field(json, key));
         Ok(field.is_some_and(|field| {
             comparison.as_ref().is_none_or(|(test, value)| {
                 test(serde_json::from_str(field).ok().and_then(|field| compare(&field, value)))

@@ -1,7 +1,7 @@
 //! The commands that act on one event.
 
 use super::Group;
-use super::group::group_name;
+use super::group::{DEFAULT_GROUP, group_name};
 use super::lease::{self, Action, Policy};
 use super::listing::{send_claims, write_lease};
 use crate::error::{Flow, conflict, invalid, quoted};
@@ -9,7 +9,7 @@ use crate::limits;
 use crate::store::Txn;
 use crate::task::{Access, Context};
 use crate::wit::claims::{Authority, Target, Terms};
-use crate::wit::{Claim, ClaimOutcome, ClaimState, Lease, Query, Value};
+use crate::wit::{Claim, ClaimOutcome, ClaimState, ErrorKind, Lease, Query, Value};
 
 fn checked(target: Target) -> Flow<(String, u64)> {
     Ok((group_name(target.group)?, limits::ordinal("the event id", target.event)?))
@@ -39,10 +39,8 @@ pub async fn claim(cx: &Context, target: Target, worker: String, terms: Terms) -
         let lease = match (group.claim_on(txn, event)?, policy) {
             (Some(held), Some(_)) if !lease::claimable(&held, txn.now_ms) => held,
             (Some(held), None) if held.state != ClaimState::Free => {
-                // Under a lease, only the attempt that is running counts as holding the event.
-                let holds = lease::is_plain(&held)
-                    || lease::standing(&held, txn.now_ms) == ClaimState::Held;
-                outcome.claimed = holds && held.worker == worker;
+                // A lease does not count even for its own worker: a plain win must never lapse.
+                outcome.claimed = lease::is_plain(&held) && held.worker == worker;
                 held
             }
             (previous, Some(policy)) => {
@@ -118,8 +116,26 @@ pub(super) async fn act(
 }
 
 async fn act_and_answer(cx: &Context, target: Target, token: u64, action: Action) -> Flow<()> {
+    let named = target.group.is_some();
     let (group, event) = checked(target)?;
-    send_claims(cx, vec![act(cx, &group, event, token, action).await?]).await
+    let mut result = act(cx, &group, event, token, action.clone()).await;
+    if !named
+        && result.as_ref().is_err_and(|halt| halt.is(ErrorKind::Conflict))
+        && let Some(group) = cx.transact(Access::Read, |txn| group_of(txn, event, token)).await?
+    {
+        result = act(cx, &group, event, token, action).await;
+    }
+    send_claims(cx, vec![result?]).await
+}
+
+/// The named group that leased an event with this token. No two groups share a token.
+fn group_of(txn: &Txn, event: u64, token: u64) -> Flow<Option<String>> {
+    for group in Group::all(txn)?.into_iter().filter(|group| group.name != DEFAULT_GROUP) {
+        if group.claim_on(txn, event)?.is_some_and(|lease| lease.token == token) {
+            return Ok(Some(group.name));
+        }
+    }
+    Ok(None)
 }
 
 pub async fn renew(cx: &Context, target: Target, token: u64, lease_ms: Option<u64>) -> Flow<()> {

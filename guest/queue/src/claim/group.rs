@@ -32,6 +32,8 @@ pub struct Group {
 pub struct Position {
     pub filter: Criteria,
     pub start: u64,
+    /// Whether somebody asked for that start.
+    pub chosen: bool,
     /// Every matching event after `start` and up to here has a lease or a claim.
     pub position: u64,
 }

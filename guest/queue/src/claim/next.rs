@@ -6,7 +6,7 @@ use super::group::{Position, group_name};
 use super::lease::{self, NEVER_MS, Policy};
 use super::listing::write_lease;
 use super::{Group, Unfinished};
-use crate::cursor::{pinned, starting_position};
+use crate::cursor::{past_the_end, pinned, starting_position};
 use crate::error::{Flow, Halt, quoted, refused};
 use crate::filter::{Candidates, Criteria, Sieve, mended_warning};
 use crate::limits::{self, PAGE_EVENTS};
@@ -71,6 +71,8 @@ pub struct Hunter<'a> {
     pub policy: Policy,
     worker: String,
     start: Option<Start>,
+    /// Whether `start` has been applied, or found to come too late.
+    placed: bool,
     sieve: Sieve,
     verdicts: BTreeMap<u64, bool>,
     /// The event that a plugin failed on. It stops the hunt only when it is the next in line.
@@ -93,6 +95,7 @@ impl<'a> Hunter<'a> {
             policy,
             worker,
             start,
+            placed: false,
             sieve,
             verdicts: BTreeMap::new(),
             failure: None,
@@ -110,6 +113,7 @@ impl<'a> Hunter<'a> {
                 Ok((search.run()?, search.warnings))
             });
             let (progress, warnings) = attempt.await?;
+            self.placed = true;
             for warning in warnings {
                 cx.warn(warning).await;
             }
@@ -175,6 +179,19 @@ impl Search<'_, '_> {
         let Hunter { worker, start, sieve, .. } = self.hunter;
         if let Some(index) = self.group.positions.iter().position(|at| at.filter == sieve.criteria)
         {
+            if let Some(start) = start.filter(|_| !self.hunter.placed) {
+                let (at, asked) =
+                    (&self.group.positions[index], starting_position(self.txn, start)?);
+                // A loop that says `now` each time means only its first call.
+                if asked < at.start || asked > at.position && !at.chosen {
+                    self.warnings.push(format!(
+                        "--start has no effect: the group {} has used these filters before, and goes on \
+                         after {}; `evq forget --group` with the same filters drops that position",
+                        quoted(&self.group.name),
+                        at.position
+                    ));
+                }
+            }
             return Ok(index);
         }
         if start.is_none() && self.txn.cursor(worker)?.is_some() {
@@ -186,10 +203,14 @@ impl Search<'_, '_> {
                 "say where to begin with --start beginning, --start now or --start ID",
             ));
         }
+        let chosen = start.is_some();
         let start = starting_position(self.txn, start.unwrap_or(Start::Beginning))?;
+        let end = self.txn.read(&Query::bounds())?.end;
+        self.warnings.extend((start > end).then(|| past_the_end(start, end)));
         self.group.positions.push(Position {
             filter: sieve.criteria.clone(),
             start,
+            chosen,
             position: start,
         });
         self.group.share_progress();

@@ -33,13 +33,12 @@ impl Fault {
 
     /// As an error about `subject`, whose text began at offset `start`.
     pub fn about(self, subject: &str, text: &[u8], start: usize) -> Halt {
-        let syntax = "JSON needs double quotes around keys and strings, as in {\"a\":1}";
         let (cause, remedy) = match self.kind {
             _ if text.get(self.at) == Some(&0) => {
                 ("a NUL byte".into(), "save it as UTF-8, or as UTF-16 with a BOM")
             }
             FaultKind::Unfinished => ("it ends too early".into(), "close its quotes and brackets"),
-            FaultKind::Expected(what) => (format!("expected {what}"), syntax),
+            FaultKind::Expected(what) => (format!("expected {what}"), syntax_remedy(text, self.at)),
             FaultKind::Control => {
                 ("a line break or control character in a string".into(), "escape it, as in \\n")
             }
@@ -56,10 +55,31 @@ impl Fault {
                 return invalid(message, "flatten it, or send it as a string");
             }
         };
+        let before = &text[start..self.at.min(text.len())];
+        let line = match before.iter().filter(|&&byte| byte == b'\n').count() {
+            0 => String::new(),
+            breaks => format!(", on its line {}", breaks + 1),
+        };
         invalid(
-            format!("{subject} is not valid JSON: {cause} at byte {}", self.at - start + 1),
+            format!("{subject} is not valid JSON: {cause} at byte {}{line}", before.len() + 1),
             remedy,
         )
+    }
+}
+
+/// Guesses the slip from what stands at the fault.
+fn syntax_remedy(text: &[u8], at: usize) -> &'static str {
+    match (text[..at].trim_ascii_end().last(), &text[at..]) {
+        (Some(b','), [b'}' | b']', ..]) => "remove the comma before it",
+        (_, [b'/' | b'#', ..]) => "JSON has no comments",
+        (_, [b'`', ..]) => "remove the Markdown fence",
+        (_, [b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..]) => {
+            "JSON has no NaN or Infinity; use null"
+        }
+        (_, [b'{' | b'[' | b'}' | b']' | b'"' | b',', ..]) => {
+            "check its brackets, commas and colons"
+        }
+        _ => "JSON needs double quotes around keys and strings, as in {\"a\":1}",
     }
 }
 

@@ -39,6 +39,12 @@ pub async fn read_page(cx: &Context, request: PageRequest) -> Flow<()> {
     let cut_short = found.count == limit && reader.has_more().await?;
     let cursor = if cut_short { found.last_id } else { after.max(end) };
     if cx.typed() {
+        if cut_short && request.limit.is_none() {
+            cx.warn(format!(
+                "more events follow; go on with --since-id {cursor}, or use --limit 0"
+            ))
+            .await;
+        }
         return cx.answer(cursor, Value::Cursor, |_, _| {}).await;
     }
     let first_id = first_id(cx, request.filter.job).await?;

@@ -17,7 +17,7 @@ struct TargetFlags {
     /// The event's id
     #[arg(long, value_name = "ID", value_parser = number)]
     event: u64,
-    /// The group in which it is claimed [default: default]
+    /// The group in which it is claimed [default: the token's, or else default]
     #[arg(long)]
     group: Option<String>,
 }
@@ -251,6 +251,7 @@ pub struct Claims {
 
 impl Claims {
     pub fn run(self, globals: &Globals) -> Result<()> {
+        super::upkeep::for_all_projects(globals, "claims")?;
         let state = self.state.map(|state| match state {
             State::Held => ClaimState::Held,
             State::Waiting => ClaimState::Waiting,

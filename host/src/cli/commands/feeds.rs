@@ -1,6 +1,6 @@
 //! Acknowledged feeds.
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 
 use crate::cli::app::App;
 use crate::cli::flags::{FilterFlags, duration, number};
@@ -54,7 +54,7 @@ fn delivery(app: &App, max_batch: Option<u64>) -> Delivery {
 }
 
 #[derive(Args)]
-#[command(
+#[command(group = ArgGroup::new("mode").required(true).multiple(true), 
     allow_negative_numbers = true,
     after_help = "\
 Examples:
@@ -63,10 +63,10 @@ Examples:
 )]
 pub struct Next {
     /// Deliver batches until stopped. Only `evq ack` consumes them
-    #[arg(long, required_unless_present = "timeout")]
+    #[arg(long, group = "mode")]
     follow: bool,
     /// Without --follow: wait this long for an event after --cursor, and consume nothing
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = duration, group = "mode")]
     timeout: Option<u64>,
     /// Where --timeout reads from; not the durable cursor [default: 0]
     #[arg(long)]

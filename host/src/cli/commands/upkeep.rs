@@ -8,10 +8,11 @@ use clap::{ArgGroup, Args, CommandFactory};
 
 use crate::cli::app::App;
 use crate::cli::args::Cli;
-use crate::cli::flags::{duration, number};
+use crate::cli::flags::{FilterFlags, duration, number};
 use crate::cli::input::progress_bar;
 use crate::cli::signals::{self, Signals};
 use crate::cli::source::{Globals, Spelling};
+use crate::cli::table::terminal_width;
 use crate::cli::{console, status};
 use crate::engine::Context;
 use crate::error::{Error, Result};
@@ -41,10 +42,7 @@ impl Status {
         if self.json {
             return app.print(command);
         }
-        let columns = rustix::termios::tcgetwinsize(stdout())
-            .ok()
-            .map(|size| size.ws_col.into())
-            .filter(|&count| count > 0);
+        let columns = terminal_width();
         let store = app.location.to_string();
         app.show(command, |value| match value {
             Value::Status(status) => status::render(&store, &status, columns),
@@ -79,7 +77,7 @@ pub struct Prune {
 }
 
 /// Someone who names a project does not expect to lose, or get, the events of the others.
-fn for_all_projects(globals: &Globals, command: &str) -> Result<()> {
+pub fn for_all_projects(globals: &Globals, command: &str) -> Result<()> {
     match globals.project {
         Some(_) => Err(Error::invalid(
             format!("{command} works on the whole log, not on one project"),
@@ -107,7 +105,9 @@ impl Prune {
 Examples:
   evq forget --worker old-coder
   evq forget -p shop --consumer me
-  evq forget --group reviewers")]
+  evq forget --group reviewers --type 'old.*'
+With filters, only the group's position for exactly those goes; --type '*' stands for none.
+Without, a named group also forgets what it has done, and would run those events again.")]
 pub struct Forget {
     /// Drop this worker's cursor
     #[arg(long)]
@@ -118,24 +118,32 @@ pub struct Forget {
     /// Drop this group's positions and leases
     #[arg(long)]
     group: Option<String>,
+    #[command(flatten)]
+    filter: FilterFlags,
 }
 
 impl Forget {
     pub fn run(self, globals: &Globals) -> Result<()> {
-        let name =
-            match (self.worker, self.group, globals.project.is_some() || self.consumer.is_some()) {
-                (Some(worker), None, false) => ConsumerName::Worker(worker),
-                (None, Some(group), false) => ConsumerName::Group(group),
-                (None, None, true) => {
-                    let project = globals.project().unwrap_or_else(|| DEFAULT_PROJECT.into());
-                    ConsumerName::Feed(FeedName { project, consumer: self.consumer })
-                }
-                _ => {
-                    let remedy =
-                        "give --worker W, or --group G, or -p P with or without --consumer C";
-                    return Err(Error::invalid("forget drops exactly one consumer", remedy));
-                }
-            };
+        let filtered = self.filter != FilterFlags::default();
+        let name = match (
+            self.worker,
+            self.group,
+            globals.project.is_some() || self.consumer.is_some(),
+        ) {
+            (Some(worker), None, false) if !filtered => ConsumerName::Worker(worker),
+            (None, Some(group), _) if filtered && self.consumer.is_none() => {
+                ConsumerName::GroupFilter((group, self.filter.within(globals.project())))
+            }
+            (None, Some(group), false) => ConsumerName::Group(group),
+            (None, None, true) if !filtered => {
+                let project = globals.project().unwrap_or_else(|| DEFAULT_PROJECT.into());
+                ConsumerName::Feed(FeedName { project, consumer: self.consumer })
+            }
+            _ => {
+                let remedy = "give --worker W, or --group G with or without filters, or -p P with or without --consumer C";
+                return Err(Error::invalid("forget drops exactly one consumer", remedy));
+            }
+        };
         App::new(globals)?
             .print(|world, cx, settings| world.evq_queue_upkeep().call_forget(cx, settings, &name))
     }
