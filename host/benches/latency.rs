@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::data;
 use crate::timing::command;
 
-/// Few enough that the unread answers of a writer fit in its pipe.
+/// Few enough that a writer's unread answers to two such rounds fit in its pipe.
 pub const WAKE_UPS: usize = 1001;
 
 /// A process that lives until it is dropped.

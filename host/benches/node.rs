@@ -2,23 +2,21 @@
 
 use crate::REPOSITORY;
 use crate::data::{self, MILLION};
-use crate::report::{self, Goal::AtMost};
+use crate::report::{self, Goal, Goal::AtMost};
 use crate::timing::{LONG_RUNS, in_turns, output, race, seconds};
 
 pub fn run() {
     let script = |name| format!("node `{REPOSITORY}/host/js/bench/{name}.mjs`");
     let replays = |queue| {
-        [format!("{} {queue}", script("replay")), format!("evq list --limit 0 --db {queue}")]
+        [script("replay"), "evq list --limit 0 --db".into(), script("rows")]
+            .map(|line| format!("{line} {queue}"))
     };
-    let [node, cli] = replays(data::queue(1000));
-    assert_eq!(output(&node), output(&cli));
-    let [node, cli] = replays(data::queue(MILLION));
-    report::times(
-        "Node, replay of 1M events",
-        "`list`",
-        race(LONG_RUNS, [&node, &cli]),
-        AtMost(3.0),
-    );
+    let [node, cli, bare] = replays(data::queue(1000)).map(|line| output(&line));
+    assert!(node == cli && node == bare);
+    let [node, cli, bare] =
+        race(LONG_RUNS, replays(data::queue(MILLION)).each_ref().map(String::as_str));
+    report::times("Node, replay of 1M events", "`list`", [node, cli], AtMost(3.0));
+    report::times("Node, replay of 1M events", "better-sqlite3 alone", [node, bare], Goal::None);
 
     let loads = [script("load"), "evq push --stdin --db".into()];
     let times = in_turns(LONG_RUNS, |side, _| {

@@ -107,41 +107,65 @@ fn single_pushes(url: &str, reset: &dyn Fn()) {
 
 fn wake_up(url: &str) {
     let me = std::env::current_exe().unwrap();
-    let [writer, reader] = ["notify", "listen"].map(|role| {
-        let mut peer = Piped::start(&format!("`{}` {role} {url}", me.display()));
-        peer.line_with("ready");
-        peer
-    });
-    let mut relays = [Relay::evq(url), Relay { writer, reader }];
-    let times = in_turns(WAKE_UPS, |side, n| relays[side].time_event(n));
-    report::times(
-        "PostgreSQL, push to `watch`, no sync",
-        "bare LISTEN and NOTIFY",
-        times,
-        Goal::AtMost(2.0),
-    );
+    let peers = |roles: [&str; 2]| {
+        let [writer, reader] = roles.map(|role| {
+            let mut peer = Piped::start(&format!("`{}` {role} {url}", me.display()));
+            peer.line_with("ready");
+            peer
+        });
+        Relay { writer, reader }
+    };
+    let mut evq = Relay::evq(url);
+    for (roles, peer, goal) in [
+        (["notify", "listen"], "bare LISTEN and NOTIFY", Goal::AtMost(2.0)),
+        (["insert", "select"], "insert, NOTIFY, select; prepared", Goal::None),
+    ] {
+        let mut theirs = peers(roles);
+        let times =
+            in_turns(
+                WAKE_UPS,
+                |side, n| if side == 0 { evq.time_event(n) } else { theirs.time_event(n) },
+            );
+        report::times("PostgreSQL, push to `watch`, no sync", peer, times, goal);
+    }
 }
 
-/// As a process of its own: sends each line of stdin by NOTIFY, or prints each notification.
+/// A process at one end of a relay. `notify` sends each line of stdin to `listen` in a
+/// notification, and `insert` sends it to `select` through a table.
 pub fn bare_peer(role: &str, url: &str) {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let (client, mut connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
-        let messages = tokio::spawn(async move {
+        let (sender, mut notifications) = tokio::sync::mpsc::unbounded_channel();
+        tokio::spawn(async move {
             while let Some(message) = poll_fn(|cx| connection.poll_message(cx)).await {
                 if let AsyncMessage::Notification(notification) = message.unwrap() {
-                    println!("{}", notification.payload());
+                    sender.send(notification).unwrap();
                 }
             }
         });
-        if role == "listen" {
-            client.batch_execute("LISTEN bare").await.unwrap();
-            println!("ready");
-            return messages.await.unwrap();
-        }
-        let notify = client.prepare("SELECT pg_notify('bare', $1)").await.unwrap();
+        let (setup, sql) = match role {
+            "notify" => ("", "SELECT pg_notify('bare', $1)"),
+            "insert" => (
+                "CREATE TABLE bare (id serial PRIMARY KEY, line text); SET synchronous_commit = off",
+                "INSERT INTO bare (line) VALUES ($1) RETURNING pg_notify('bare', '')",
+            ),
+            "listen" => ("LISTEN bare", ""),
+            _ => ("LISTEN bare", "SELECT line FROM bare ORDER BY id DESC LIMIT 1"),
+        };
+        client.batch_execute(setup).await.unwrap();
+        let statement = client.prepare(sql).await.unwrap();
         println!("ready");
-        for line in std::io::stdin().lines() {
-            client.execute(&notify, &[&line.unwrap()]).await.unwrap();
+        if matches!(role, "notify" | "insert") {
+            for line in std::io::stdin().lines() {
+                client.execute(&statement, &[&line.unwrap()]).await.unwrap();
+            }
+            return;
+        }
+        while let Some(notification) = notifications.recv().await {
+            match role {
+                "listen" => println!("{}", notification.payload()),
+                _ => println!("{}", client.query_one(&statement, &[]).await.unwrap().get::<_, &str>(0)),
+            }
         }
     });
 }
