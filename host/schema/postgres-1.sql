@@ -68,18 +68,19 @@ BEGIN
   RETURN floor(date_part('epoch', clock_timestamp()) * 1000);
 END $$;
 
--- `append` for one event with no key, which is most of them.
+-- `append` for one event with no key, which is most of them. The insert is set up before the lock
+-- is taken, and gets its id after.
 CREATE FUNCTION "{schema}".append_one(
   durable boolean, patience text, new_type text, worker text, new_project text, body text, job bigint
 ) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
-  now_ms bigint := "{schema}".lock_log(durable, patience);
-  new_id bigint := nextval('"{schema}".event_ids');
+  new_id bigint;
 BEGIN
-  INSERT INTO "{schema}".events VALUES (
-    new_id, now_ms / 1000, job, now_ms % 1000, new_type, worker, new_project, NULL, body
-  );
+  INSERT INTO "{schema}".events
+  SELECT nextval('"{schema}".event_ids'), now_ms / 1000, job, now_ms % 1000, new_type, worker,
+    new_project, NULL, body
+  FROM "{schema}".lock_log(durable, patience) AS now_ms RETURNING id INTO new_id;
   RETURN new_id;
 END $$;
 

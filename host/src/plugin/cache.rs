@@ -6,6 +6,7 @@
 use std::fs::{DirBuilder, File, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -24,9 +25,12 @@ pub fn get_or_compile(
     engine.precompile_compatibility_hash().hash(&mut engine_hash);
     let key = format!("{:x}-{:016x}", Sha256::digest(wasm), engine_hash.finish());
     let folder = folder();
-    if let Some(code) = folder.as_ref().and_then(|folder| fetch(folder, &key)) {
-        // SAFETY: `fetch` checked that this user's evq wrote these very bytes, from the engine's output.
-        if let Ok(component) = unsafe { Component::deserialize(engine, code) } {
+    if let Some(file) = folder.as_ref().and_then(|folder| fetch(folder, &key)) {
+        // By its descriptor, so that it is the file that was checked.
+        let path = format!("/dev/fd/{}", file.as_raw_fd());
+        // SAFETY: `fetch` checked that this user's evq wrote these very bytes, from the engine's
+        // output. They stay as they are while mapped: evq replaces an entry only by a rename.
+        if let Ok(component) = unsafe { Component::deserialize_file(engine, path) } {
             return Ok(component);
         }
     }
@@ -52,17 +56,21 @@ fn is_private(file: &Metadata) -> bool {
     file.uid() == rustix::process::geteuid().as_raw() && file.mode() & 0o022 == 0
 }
 
-fn checksum(key: &str, code: &[u8]) -> [u8; CHECKSUM_BYTES] {
-    Sha256::new_with_prefix(key).chain_update(code).finalize().into()
+fn checksum(key: &str, mut code: impl Read) -> io::Result<[u8; CHECKSUM_BYTES]> {
+    let mut hash = Sha256::new_with_prefix(key);
+    io::copy(&mut code, &mut hash)?;
+    Ok(hash.finalize().into())
 }
 
-fn fetch(folder: &Path, key: &str) -> Option<Vec<u8>> {
+/// A sound entry: the code, and after it the checksum.
+fn fetch(folder: &Path, key: &str) -> Option<File> {
     folder.metadata().ok().filter(is_private)?;
     let mut file = File::open(folder.join(key)).ok()?;
-    let mut code = Vec::with_capacity(file.metadata().ok().filter(is_private)?.len() as usize + 1);
-    file.read_to_end(&mut code).ok()?;
-    let stored = code.split_off(code.len().checked_sub(CHECKSUM_BYTES)?);
-    (stored == checksum(key, &code)).then_some(code)
+    let length =
+        file.metadata().ok().filter(is_private)?.len().checked_sub(CHECKSUM_BYTES as u64)?;
+    let (found, mut stored) = (checksum(key, (&file).take(length)).ok()?, [0; CHECKSUM_BYTES]);
+    file.read_exact(&mut stored).ok()?;
+    (found == stored).then_some(file)
 }
 
 fn keep(folder: &Path, key: &str, code: &[u8]) -> io::Result<()> {
@@ -70,7 +78,7 @@ fn keep(folder: &Path, key: &str, code: &[u8]) -> io::Result<()> {
     if is_private(&folder.metadata()?) {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(code)?;
-        file.write_all(&checksum(key, code))?;
+        file.write_all(&checksum(key, code)?)?;
         file.persist(folder.join(key))?;
     }
     Ok(())
