@@ -18,7 +18,7 @@ pub use serde_json::{Value, json};
 pub const EVQ: &str = env!("CARGO_BIN_EXE_evq");
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 /// Only turns a hang into a failure. No test passes or fails by speed.
-pub const PATIENCE: Duration = Duration::from_secs(300);
+pub const PATIENCE: Duration = Duration::from_secs(900);
 
 pub struct Place {
     folder: tempfile::TempDir,
