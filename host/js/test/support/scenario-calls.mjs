@@ -105,7 +105,14 @@ export function call(world, name, args, nowUs) {
         vacuum: flag("vacuum"),
       },
     ],
-    "upkeep.forget": [variant({ worker: args.worker, "group-filter": args.types && [group, filter], group, feed: { project: project ?? "", consumer } })],
+    "upkeep.forget": [
+      variant({
+        worker: args.worker,
+        "group-filter": args.types && [group, filter],
+        group,
+        feed: { project: project ?? "", consumer },
+      }),
+    ],
   }[name];
   if (!parameters) throw new Error(`no export is named ${name}`);
   const [owner, member] = name.split(".");
