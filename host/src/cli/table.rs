@@ -82,20 +82,23 @@ impl EventTable {
         EventTable { columns: terminal_width(), widths: [0; 5], rows: 0 }
     }
 
-    pub fn lines(&mut self, events: &Page) -> String {
-        let header = (self.columns.is_some() && self.rows == 0).then(|| HEADER.map(String::from));
-        let rows: Vec<_> = header.into_iter().chain(events.rows().map(|row| cells(&row))).collect();
-        self.rows += events.len();
+    /// Widens the columns for these rows, and answers whether they still fit: padding that wraps
+    /// only scatters a line.
+    fn widen_within(&mut self, rows: &[[String; 6]], columns: usize) -> bool {
         for (column, width) in self.widths.iter_mut().enumerate() {
             *width = rows
                 .iter()
                 .map(|cells| cells[column].width().min(WIDEST_COLUMN))
                 .fold(*width, usize::max);
         }
-        // Padding that wraps only scatters a line.
-        if self.columns.is_none_or(|columns| {
-            self.widths.iter().map(|width| width + 2).sum::<usize>() >= columns
-        }) {
+        self.widths.iter().map(|width| width + 2).sum::<usize>() < columns
+    }
+
+    pub fn lines(&mut self, events: &Page) -> String {
+        let header = (self.columns.is_some() && self.rows == 0).then(|| HEADER.map(String::from));
+        let rows: Vec<_> = header.into_iter().chain(events.rows().map(|row| cells(&row))).collect();
+        self.rows += events.len();
+        if !self.columns.is_some_and(|columns| self.widen_within(&rows, columns)) {
             let line = |[id, time, job, event, worker, detail]: [String; 6]| {
                 format!("{id}  {time} {job} {event}  {worker}  {detail}\n")
             };

@@ -54,7 +54,8 @@ fn delivery(app: &App, max_batch: Option<u64>) -> Delivery {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("mode").required(true).multiple(true), 
+#[command(
+    group = ArgGroup::new("mode").required(true).multiple(true),
     allow_negative_numbers = true,
     after_help = "\
 Examples:
