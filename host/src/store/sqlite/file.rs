@@ -32,6 +32,8 @@ pub struct File {
     identity: Option<FileId>,
     side_files: SideFiles,
     pub wal: Wal,
+    /// Whether the connection writes through a WAL. SQLite may have to keep a rollback journal.
+    pub writes_wal: bool,
     /// Known once the connection has read in WAL mode.
     open_side_files: Option<OpenSideFiles>,
     /// As last committed, once known.
@@ -65,6 +67,7 @@ impl File {
             path: path.into(),
             identity: Some(identity),
             wal: if side_files.has_wal() { Wal::Used } else { Wal::Absent },
+            writes_wal: false,
             side_files,
             open_side_files: None,
             layout: None,
@@ -221,7 +224,9 @@ impl File {
             if self.layout == Some(Layout::Empty) {
                 connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
             }
-            connection.pragma_update(None, "journal_mode", "WAL")?;
+            let is_wal = |row: &rusqlite::Row| Ok(row.get::<_, String>(0)? == "wal");
+            let asked = connection.pragma_update_and_check(None, "journal_mode", "WAL", is_wal);
+            self.writes_wal = asked?;
             connection.pragma_update(None, "journal_size_limit", WAL_KEPT_BYTES)?;
             connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
         }

@@ -14,11 +14,13 @@ mod columns;
 mod connect;
 mod error;
 mod file;
+mod frames;
 mod layout;
 mod new_wal;
 mod read;
 mod side_files;
 mod state;
+mod wal_writer;
 
 use std::path::{Path, PathBuf};
 
@@ -31,6 +33,7 @@ use crate::wit::{
 };
 use ahead::ReadAhead;
 use file::File;
+use frames::Frames;
 use layout::Layout;
 use side_files::SideFiles;
 
@@ -50,6 +53,8 @@ pub struct Sqlite {
     /// Opened at first use, and only once the file exists or is to be created.
     file: Option<File>,
     transaction: Option<Transaction>,
+    /// Kept between commits for its buffer.
+    frames: Frames,
     doorbell: Doorbell,
     /// The file's version when a sleeper was last woken.
     woken_at_version: Option<i64>,
@@ -78,6 +83,7 @@ impl Sqlite {
             ahead: None,
             file: None,
             transaction: None,
+            frames: Frames::default(),
             doorbell,
             woken_at_version: None,
             warning: None,
@@ -270,11 +276,16 @@ impl Store for Sqlite {
 
     fn commit(&mut self, changes: &[Change], wake: bool) -> Stored<()> {
         let new_wal = self.file.as_mut().is_some_and(|file| file.wal.is_first_commit());
+        let writes_wal = self.file.as_ref().is_some_and(|file| file.writes_wal);
+        let mut frames = std::mem::take(&mut self.frames);
         self.change(|connection| {
             changes::apply(connection, changes)?;
-            let commit = || file::run(connection, "COMMIT");
-            if new_wal { new_wal::without_header_sync(connection, commit) } else { commit() }
+            match writes_wal {
+                true => wal_writer::commit(connection, &mut frames, new_wal),
+                false => file::run(connection, "COMMIT"),
+            }
         })?;
+        self.frames = frames;
         if self.transaction.take().is_some_and(|transaction| transaction.found == Layout::Empty) {
             self.note = Some(format!("created {}", self.path.display()));
         }

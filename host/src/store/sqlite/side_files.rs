@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Access, access};
+#[cfg(target_os = "linux")]
+use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
 
 /// evq holds a folder's lock for a few system calls. Whoever holds it for longer is another
 /// program, such as `flock(1)`, and is not waited for.
@@ -29,6 +31,12 @@ impl FileId {
     }
 
     pub fn at(path: &Path) -> Option<Self> {
+        // Once Linux was asked for a file's times, the next write must journal an exact new one.
+        #[cfg(target_os = "linux")]
+        if let Ok(file) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO) {
+            let device = makedev(file.stx_dev_major, file.stx_dev_minor);
+            return Some(FileId { device, inode: file.stx_ino });
+        }
         path.metadata().ok().as_ref().map(Self::of)
     }
 }
