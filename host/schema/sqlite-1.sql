@@ -32,7 +32,3 @@ CREATE INDEX evq_unfinished ON evq_leases (group_name, due_at_ms, event_id) WHER
 CREATE TABLE evq_records (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE evq_log (pruned INTEGER NOT NULL);
 INSERT INTO evq_log VALUES (0);
-
--- "evq!"
-PRAGMA application_id = 1702261025;
-PRAGMA user_version = 1;

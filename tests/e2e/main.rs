@@ -1,5 +1,6 @@
 //! Tests of the real binary, each in a fresh folder. Those marked `ignore` need more than Rust.
 
+mod application;
 mod batches;
 mod busytown;
 mod causes;

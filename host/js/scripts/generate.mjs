@@ -31,7 +31,7 @@ write("src/generated/cores.ts", `export const cores = {\n${cores.join("")}};\n`)
 
 const quoted = (path) => JSON.stringify(readFileSync(at(`../schema/${path}`), "utf8"));
 const formats = [0, 1].map((format) => `export const FORMAT_${format}: string = ${quoted(`sqlite-${format}.sql`)};\n`);
-write("src/generated/schema.ts", formats.join(""));
+write("src/generated/schema.ts", `${formats.join("")}export const HEADER: string = ${quoted("sqlite-header.sql")};\n`);
 
 const statements = readdirSync(at("../schema/sqlite"))
   .filter((file) => file.endsWith(".sql"))

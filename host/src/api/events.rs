@@ -131,6 +131,11 @@ impl Iterator for Events<'_> {
             self.page = Some((events.into_iter(), count));
         }
     }
+
+    /// The lower bound is how many events come with no further read or wait.
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.page.as_ref().map_or(0, |(rest, _)| rest.len()), None)
+    }
 }
 
 impl Drop for Events<'_> {

@@ -31,6 +31,7 @@ pub struct Options {
     pub(super) lock_timeout_ms: Option<u64>,
     pub(super) poll_ms: Option<u64>,
     pub(super) on_warning: Option<Warn>,
+    pub(super) interrupted: Option<fn() -> bool>,
 }
 
 impl Options {
@@ -57,6 +58,13 @@ impl Options {
     /// Receives warnings, such as that events were pruned unread. By default they are dropped.
     pub fn on_warning(self, receive: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Options { on_warning: Some(Arc::new(receive)), ..self }
+    }
+
+    /// For the Python package. A call that lasts asks this after each signal and a few times a
+    /// second, and ends as if it were stopped once the answer is yes.
+    #[doc(hidden)]
+    pub fn interrupted_when(self, interrupted: fn() -> bool) -> Self {
+        Options { interrupted: Some(interrupted), ..self }
     }
 }
 

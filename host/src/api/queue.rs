@@ -58,7 +58,7 @@ impl Queue {
             lock_timeout_ms: options.lock_timeout_ms,
             poll_ms: options.poll_ms,
         };
-        let caller = Caller { stopper: None, on_warning: options.on_warning };
+        let caller = Caller::new(options);
         Queue { instance, location, settings, caller }
     }
 

@@ -3,13 +3,17 @@
 use std::io::{PipeReader, PipeWriter, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 
-use super::options::Warn;
+use super::options::{Options, Warn};
 use crate::driver::TaskIo;
 use crate::error::{Error, Result};
 use crate::wit::Report;
+
+/// A signal that comes just before a sleep does not end it, so a call also asks this often.
+const ASK_EVERY: Duration = Duration::from_millis(200);
 
 /// Stops a [`Queue`](crate::Queue) from reading and waiting, for good. See [`Queue::stopper`](crate::Queue::stopper).
 #[derive(Clone, Debug)]
@@ -44,13 +48,30 @@ impl Stopper {
 #[derive(Clone)]
 pub(super) struct Caller {
     pub stopper: Option<Stopper>,
-    pub on_warning: Option<Warn>,
+    on_warning: Option<Warn>,
+    interrupted: Option<fn() -> bool>,
+    /// When to ask `interrupted` next, once the task has begun.
+    ask_at: Option<Instant>,
 }
 
 impl Caller {
+    pub fn new(Options { on_warning, interrupted, .. }: Options) -> Self {
+        Caller { stopper: None, on_warning, interrupted, ask_at: None }
+    }
+
+    fn is_interrupted(&mut self, woken: bool) -> bool {
+        let Some(interrupted) = self.interrupted else { return false };
+        let now = Instant::now();
+        if !woken && now < *self.ask_at.get_or_insert(now + ASK_EVERY) {
+            return false;
+        }
+        self.ask_at = Some(now + ASK_EVERY);
+        interrupted()
+    }
+
     /// For a task that must run to its end even if the queue was stopped.
     pub fn without_stopper(&self) -> Self {
-        Caller { stopper: None, on_warning: self.on_warning.clone() }
+        Caller { stopper: None, on_warning: self.on_warning.clone(), ..*self }
     }
 }
 
@@ -59,10 +80,15 @@ impl TaskIo for Caller {
         self.on_warning.iter().for_each(|receive| receive(message));
     }
 
-    fn news(&mut self, _: bool, reports: &mut Vec<Report>) {
-        if self.stopper.take_if(|stopper| stopper.0.stopped.load(Ordering::SeqCst)).is_some() {
+    fn news(&mut self, woken: bool, reports: &mut Vec<Report>) {
+        let stopper = self.stopper.take_if(|stopper| stopper.0.stopped.load(Ordering::SeqCst));
+        if stopper.is_some() || self.is_interrupted(woken) {
             reports.push(Report::Signal("stop".into()));
         }
+    }
+
+    fn news_due_in(&self) -> Option<Duration> {
+        self.interrupted.map(|_| ASK_EVERY)
     }
 
     fn watched(&self) -> Vec<PollFd<'_>> {

@@ -1,4 +1,4 @@
-//! Keeping a queue small, and copying it.
+//! Setting a queue up, keeping it small, and copying it.
 
 use std::ffi::OsStr;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use crate::driver::TaskIo;
 use crate::error::{Error, Result};
 use crate::request;
 use crate::request::values::millis;
-use crate::store::{Location, copy};
+use crate::store::{self, Location, copy};
 use crate::wit::{Value, values};
 
 /// What [`Queue::prune`] deletes.
@@ -141,12 +141,20 @@ impl Queue {
     /// Copies the whole queue, from one snapshot, into the new or empty store at a path or URL.
     pub fn copy_to(&mut self, location: impl AsRef<OsStr>) -> Result<Copied> {
         let to = Location::database(location.as_ref())?;
-        let patience =
-            self.settings.lock_timeout_ms.map_or(DEFAULT_LOCK_TIMEOUT, Duration::from_millis);
-        let copied = copy::copy(&self.location, &to, patience, &mut |_, _| Ok(()))?;
+        let copied = copy::copy(&self.location, &to, self.patience(), &mut |_, _| Ok(()))?;
         for note in &copied.notes {
             self.caller.warn(note.strip_prefix("warning: ").unwrap_or(note));
         }
         Ok(Copied { events: copied.events, through: copied.end })
+    }
+
+    /// Adds the queue to an application's database, so that the application can push in its own
+    /// transactions. Returns false if all was there already.
+    pub fn init(&mut self) -> Result<bool> {
+        store::init(&self.location, self.patience())
+    }
+
+    fn patience(&self) -> Duration {
+        self.settings.lock_timeout_ms.map_or(DEFAULT_LOCK_TIMEOUT, Duration::from_millis)
     }
 }

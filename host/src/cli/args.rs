@@ -2,7 +2,9 @@
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use super::commands::{claims, feeds, filter, ledger, outcomes, settle, timers, upkeep, workers};
+use super::commands::{
+    claims, extracts, feeds, filter, ledger, outcomes, settle, timers, upkeep, workers,
+};
 use super::source::{Globals, Spelling};
 use crate::error::{Error, Result};
 
@@ -72,12 +74,17 @@ enum Command {
     Forget(upkeep::Forget),
     /// Copy the whole queue into an empty store: a backup, or a move to PostgreSQL
     Copy(upkeep::Copy),
+    /// Add a queue to an application's database
+    Init(upkeep::Init),
     /// Start or examine a filter plugin
     Filter(filter::Filter),
     /// Write the embedded WebAssembly component, or its WIT
-    Component(upkeep::Component),
+    Component(extracts::Component),
     /// Write completions for a shell
-    Completions(upkeep::Completions),
+    Completions(extracts::Completions),
+    /// Write the manual pages, for those who package evq
+    #[command(hide = true)]
+    ManualPages(extracts::ManualPages),
     /// shelbi's spelling of drain, next and ack
     #[command(subcommand, hide = true)]
     Orchestrator(Orchestrator),
@@ -168,6 +175,8 @@ impl Cli {
             Command::Prune(command) => command.run(globals),
             Command::Forget(command) => command.run(globals),
             Command::Copy(command) => command.run(globals),
+            Command::Init(command) => command.run(globals),
+            Command::ManualPages(command) => command.run(Cli::command()),
             Command::Filter(command) => command.run(),
             Command::Component(command) => command.run(),
             Command::Completions(command) => command.run(Cli::command()),

@@ -102,5 +102,6 @@ impl Store for Clocked {
         export(query: &Query) -> Stored<Page>;
         import(events: &Page) -> Stored<()>;
         set_end(end: u64) -> Stored<()>;
+        init() -> Stored<bool>;
     }
 }

@@ -20,11 +20,11 @@ fn engine() -> Result<&'static Engine> {
     static ENGINE: OnceLock<Result<Engine>> = OnceLock::new();
     let make = || {
         let mut config = crate::engine::config::lean(sandbox::MEMORY_BYTES as u64);
-        let engine = Engine::new(config.epoch_interruption(true)).map_err(engine_error)?;
-        ticker::spawn(engine.clone()).context("cannot start a thread")?;
-        Ok(engine)
+        Engine::new(config.epoch_interruption(true)).map_err(engine_error)
     };
-    ENGINE.get_or_init(make).as_ref().map_err(|error| anyhow!("{error:#}"))
+    let engine = ENGINE.get_or_init(make).as_ref().map_err(|error| anyhow!("{error:#}"))?;
+    ticker::spawn(engine.clone()).context("cannot start a thread")?;
+    Ok(engine)
 }
 
 /// A compiled plugin.

@@ -1,14 +1,12 @@
 //! Copies one store into another, from one snapshot and in one transaction.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::sqlite::stale_side_files;
-use super::{Location, Store, Stored};
+use super::{Location, Store, Stored, patiently};
 use crate::error::{Error, Result};
-use crate::wit::{
-    Change, Cursor, CursorsQuery, Entry, Intent, Query, Read, RecordsQuery, Rows, StoreError,
-};
+use crate::wit::{Change, Cursor, CursorsQuery, Entry, Intent, Query, Read, RecordsQuery, Rows};
 
 const ALL: u64 = i64::MAX as u64;
 const ROWS_AT_ONCE: u32 = 8192;
@@ -122,23 +120,14 @@ fn copy_in_place(
     let counters =
         target.apply(&[Change::Prune(bounds.pruned)]).and_then(|()| target.set_end(bounds.end));
     counters.and_then(|()| copy_state(&mut *source, &mut *target)).map_err(Error::from_store)?;
-    let notes = Vec::from_iter(source.left_out_of_export().map_err(Error::from_store)?);
+    let notes = source.left_out_of_export().map_err(Error::from_store)?;
     progress(bounds.end, bounds.end)?;
     target.commit(&[], true).map_err(Error::from_store)?;
     Ok(Copied { events, end: bounds.end, notes })
 }
 
-fn begin(store: &mut dyn Store, write: bool, patience: Duration) -> Result<()> {
-    let started = Instant::now();
-    loop {
-        match store.begin(Intent { write, durable: true, create: write }) {
-            Err(StoreError::Busy) if started.elapsed() < patience => {
-                store.rollback();
-                std::thread::sleep(Duration::from_millis(2));
-            }
-            result => return result.map(drop).map_err(Error::from_store),
-        }
-    }
+fn begin(store: &mut (dyn Store + 'static), write: bool, patience: Duration) -> Result<u64> {
+    patiently(store, patience, |store| store.begin(Intent { write, durable: true, create: write }))
 }
 
 fn query(after: u64, max_events: u32) -> Query {

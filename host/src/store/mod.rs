@@ -2,16 +2,19 @@
 
 pub mod copy;
 mod folder;
+mod init;
 mod location;
 mod postgres;
 mod sqlite;
 
 use std::ops::RangeInclusive;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use folder::Folder;
+pub use init::init;
 pub use location::Location;
 
+use crate::error::{Error, Result};
 use crate::wake::Bell;
 use crate::wit::{
     Begun, Change, ClaimState, Cursor, Entry, Failure, Hint, Intent, Lease, Mark, Page, Pushed,
@@ -21,7 +24,7 @@ use crate::wit::{
 pub type Stored<T> = Result<T, StoreError>;
 
 /// The WIT's interfaces `store` and `transactions`, which document most of these, and what `copy`
-/// needs.
+/// and `init` need.
 pub trait Store: Send {
     fn begin(&mut self, intent: Intent) -> Stored<u64>;
     fn commit(&mut self, changes: &[Change], wake: bool) -> Stored<()>;
@@ -68,14 +71,34 @@ pub trait Store: Send {
     fn groups(&mut self) -> Stored<Vec<String>>;
     /// Like `read` with no hint, in a transaction, but with the events' keys.
     fn export(&mut self, query: &Query) -> Stored<Page>;
-    /// Says what the events hold beyond what `export` returns, if anything.
-    fn left_out_of_export(&mut self) -> Stored<Option<String>> {
-        Ok(None)
+    /// Says what the store holds beyond what a copy takes.
+    fn left_out_of_export(&mut self) -> Stored<Vec<String>> {
+        Ok(Vec::new())
     }
     /// Adds exported events as they are, in the open transaction.
     fn import(&mut self, events: &Page) -> Stored<()>;
     /// Sets the last id given out, in the open transaction.
     fn set_end(&mut self, end: u64) -> Stored<()>;
+    /// Adds and commits whatever an application needs to push here. Returns whether any was missing.
+    fn init(&mut self) -> Stored<bool>;
+}
+
+/// Repeats an operation while the store is locked, for the few that the component does not run.
+fn patiently<T>(
+    store: &mut (dyn Store + 'static),
+    patience: Duration,
+    mut operation: impl FnMut(&mut (dyn Store + 'static)) -> Stored<T>,
+) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        match operation(store) {
+            Err(StoreError::Busy) if started.elapsed() < patience => {
+                store.rollback();
+                std::thread::sleep(Duration::from_millis(2));
+            }
+            result => return result.map_err(Error::from_store),
+        }
+    }
 }
 
 pub fn failure(message: impl Into<String>, remedy: &str) -> Failure {

@@ -3,7 +3,8 @@
 import { statements } from "../generated/statements.js";
 import type { Change } from "../wit.js";
 import type { Connection } from "./connection.js";
-import { groups } from "./state.js";
+import { isShared } from "./layout.js";
+import { groups, record } from "./state.js";
 
 export function apply(connection: Connection, change: Change, nowMs: bigint): void {
   if (change.tag === "prune") prune(connection, change.val);
@@ -41,9 +42,9 @@ function prune(connection: Connection, through: bigint): void {
   connection.database.exec("PRAGMA incremental_vacuum");
 }
 
-/** Writes the format to the header, and to a record, which an SQL dump keeps. */
+/** Writes the format to a record, which an SQL dump keeps, and to the header if that is evq's. */
 export function raiseFormat(connection: Connection, format: number): void {
-  if ((connection.value("PRAGMA user_version") as bigint) >= format) return;
-  connection.database.exec(`PRAGMA user_version = ${format}`);
+  if (Number(record(connection, "format") ?? 1) >= format) return;
+  if (!isShared(connection)) connection.database.exec(`PRAGMA user_version = ${format}`);
   connection.run(statements["put-record"], { key: "format", value: String(format) });
 }

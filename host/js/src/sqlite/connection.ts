@@ -1,26 +1,26 @@
-// A better-sqlite3 database that keeps its statements.
+// A database that keeps its statements.
 
-import Database from "better-sqlite3";
+import type { Database, Statement } from "./library.js";
 
 export class Connection {
-  readonly database: Database.Database;
-  readonly #statements = new Map<string, Database.Statement>();
+  /** By their SQL: those whose rows are objects, and those whose rows are arrays. */
+  readonly #statements = new Map<string, Statement>();
+  readonly #forValues = new Map<string, Statement>();
 
-  constructor(path: string, create: boolean) {
-    // The component does the waiting, which keeps the event loop free.
-    this.database = new Database(path, { timeout: 0, fileMustExist: !create }).defaultSafeIntegers();
+  constructor(readonly database: Database) {
     // On macOS a plain fsync stops at the disk's cache; elsewhere these change nothing. Readers
     // need them too, because the last connection to close makes a checkpoint.
-    this.database.exec("PRAGMA fullfsync = 1; PRAGMA checkpoint_fullfsync = 1");
+    database.exec("PRAGMA fullfsync = 1; PRAGMA checkpoint_fullfsync = 1");
   }
 
-  #statement(sql: string): Database.Statement {
-    let statement = this.#statements.get(sql);
-    if (!statement) this.#statements.set(sql, (statement = this.database.prepare(sql)));
+  #statement(sql: string, rowsAsArrays = false): Statement {
+    const known = rowsAsArrays ? this.#forValues : this.#statements;
+    let statement = known.get(sql);
+    if (!statement) known.set(sql, (statement = this.database.prepare(sql, rowsAsArrays)));
     return statement;
   }
 
-  run(sql: string, ...parameters: unknown[]): Database.RunResult {
+  run(sql: string, ...parameters: unknown[]): ReturnType<Statement["run"]> {
     return this.#statement(sql).run(...parameters);
   }
 
@@ -31,9 +31,7 @@ export class Connection {
 
   /** The first column of the first row. */
   value(sql: string, ...parameters: unknown[]): unknown {
-    return this.#statement(sql)
-      .pluck()
-      .get(...parameters);
+    return (this.#statement(sql, true).get(...parameters) as unknown[] | undefined)?.[0];
   }
 }
 

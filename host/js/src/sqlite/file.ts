@@ -9,7 +9,8 @@ import { describe } from "../error.js";
 import { failed } from "../store.js";
 import { Connection } from "./connection.js";
 import { HOW_TO_RESTORE } from "./error.js";
-import { checkFormat, identify, type Layout, upgrade } from "./layout.js";
+import { checkFormat, identify, isShared, type Layout, upgrade } from "./layout.js";
+import { Library, type LibraryName } from "./library.js";
 import { allows, attempt, isSameFile, examine, type OpenSideFiles, SideFiles } from "./side-files.js";
 
 /** A WAL that one large transaction blew up is cut back to this. */
@@ -43,32 +44,37 @@ export class File {
   #openSideFiles: OpenSideFiles | undefined;
   /** Whether this user may only read the file. */
   readonly #readOnly: boolean;
+  readonly #library: Library;
+  /** Whether it is an application's database, once the layout is known. */
+  isShared = false;
 
   private constructor(
     private readonly path: string,
     before: BigIntStats | undefined,
     create: boolean,
+    library: LibraryName | undefined,
   ) {
+    this.#library = new Library(path, library);
     this.#sideFiles = new SideFiles(path);
     if (create && !before?.size) this.#sideFiles.removeStale();
-    this.#connection = new Connection(path, !before);
+    this.#connection = new Connection(this.#library.connect(!before));
     this.#identity = before ?? stat(path);
     this.#readOnly = !allows(path, constants.W_OK);
   }
 
   get connection(): Connection {
-    return (this.#connection ??= new Connection(this.path, false));
+    return (this.#connection ??= new Connection(this.#library.connect(false)));
   }
 
   /** Nothing if the file is missing and not to be created. */
-  static open(path: string, create: boolean): File | undefined {
+  static open(path: string, create: boolean, library: LibraryName | undefined): File | undefined {
     const before = stat(path);
     if (!before && !create) return undefined;
     if (before && !before.isFile()) throw failed(`cannot open ${path}: it is not a file`, "name a file");
     if (!existsSync(dirname(path))) {
       throw failed(`cannot open ${path}: its folder does not exist`, "create the folder, or check the path");
     }
-    return new File(path, before, create);
+    return new File(path, before, create, library);
   }
 
   /** SQLite would go on with a file that nobody else can see any more. */
@@ -107,6 +113,7 @@ export class File {
     // Nobody else would see a commit to a WAL that has lost its name, as it has if the file was
     // moved away, abandoned by another process, and moved back.
     if (this.#openSideFiles && !this.#sideFiles.stillHasWal(this.#openSideFiles)) throw replaced(`${this.path}-wal`);
+    this.#library.checkBeforeWrite(this.isShared, this.#sideFiles);
     const { database } = this.connection;
     if (this.#durable === undefined) {
       if (this.layout === "empty") database.exec("PRAGMA auto_vacuum = INCREMENTAL");
@@ -120,8 +127,12 @@ export class File {
 
   #identify(): Layout {
     // A newer evq may have raised the format since the last transaction.
-    if (this.layout === "evq") checkFormat(this.connection, this.path);
-    else this.layout = identify(this.connection, this.path);
+    if (this.layout === "evq") {
+      checkFormat(this.connection, this.path, this.isShared);
+    } else {
+      this.isShared = isShared(this.connection);
+      this.layout = identify(this.connection, this.path, this.isShared);
+    }
     if (!this.#openSideFiles) {
       // The connection has just read, so any side files are open. They are the ones at these
       // paths only if the database has kept its name until now.
@@ -134,7 +145,7 @@ export class File {
   /** Ends any open transaction without a commit. */
   end(): void {
     // SQLite ends the transaction even when it reports a failure here.
-    if (this.#connection?.database.inTransaction) attempt(() => this.connection.run("ROLLBACK"));
+    if (this.#connection?.database.inTransaction()) attempt(() => this.connection.run("ROLLBACK"));
     // Side files made by someone who may only read would lock the file's writers out. They cannot
     // be avoided, as better-sqlite3 has no way to open a file as immutable.
     if (this.#readOnly && this.#sideFiles.strays().length > 0) {

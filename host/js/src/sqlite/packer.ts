@@ -40,14 +40,14 @@ function loneRow(layout: Layout): string {
 }
 
 type LoneRow = Record<"seconds" | "job" | "millis", bigint> &
-  Record<"type" | "worker" | "project" | "payload", Buffer | null>;
+  Record<"type" | "worker" | "project" | "payload", Uint8Array | null>;
 
-const view = (bytes: Buffer) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+const view = (bytes: Uint8Array) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
 export class Packer {
   count = 0;
   readonly #headers: DataView;
-  readonly #parts: Buffer[] = [];
+  readonly #parts: Uint8Array[] = [];
   #bytes = 0;
   /** Strings move to the front of the blob, from `#at` to `#kept`. */
   #blob: DataView = new DataView(new ArrayBuffer(0));
@@ -72,7 +72,7 @@ export class Packer {
   }
 
   /** Takes rows until the page is full. */
-  add(blob: Buffer): void {
+  add(blob: Uint8Array): void {
     this.#blob = view(blob);
     this.#at = 0;
     this.#kept = 0;

@@ -57,7 +57,7 @@ export function eventsWithIds(connection: Connection, layout: Layout, ids: bigin
   const sql = joinedRows(layout, "id IN (SELECT value FROM json_each(?))", "ASC");
   const packer = new Packer(connection, layout, ids.length, maxBytes);
   for (let at = 0; at < ids.length && !packer.isFull; at += CHUNK_ROWS) {
-    const blob = connection.value(sql, `[${ids.slice(at, at + CHUNK_ROWS).join()}]`, CHUNK_ROWS) as Buffer | null;
+    const blob = connection.value(sql, `[${ids.slice(at, at + CHUNK_ROWS).join()}]`, CHUNK_ROWS) as Uint8Array | null;
     if (blob) packer.add(blob);
   }
   return packer.page(false);
@@ -100,7 +100,7 @@ export function events(
   for (let exhausted = false; !exhausted && !packer.isFull;) {
     const before = packer.count;
     const wanted = Math.min(maxEvents - before, CHUNK_ROWS);
-    const blob = connection.value(sql, after, through, ...condition.values, wanted) as Buffer | null;
+    const blob = connection.value(sql, after, through, ...condition.values, wanted) as Uint8Array | null;
     if (!blob) break;
     packer.add(blob);
     exhausted = packer.count - before < wanted;

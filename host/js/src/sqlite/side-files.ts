@@ -46,7 +46,7 @@ function removeIfSame(path: string, file: BigIntStats): void {
 export class SideFiles {
   readonly #database: string;
   readonly #wal: string;
-  readonly #shm: string;
+  readonly shm: string;
 
   /** Follows symbolic links as SQLite does, even to a database that does not exist yet. */
   constructor(path: string) {
@@ -58,7 +58,7 @@ export class SideFiles {
     }
     this.#database = database;
     this.#wal = `${database}-wal`;
-    this.#shm = `${database}-shm`;
+    this.shm = `${database}-shm`;
   }
 
   /**
@@ -68,7 +68,7 @@ export class SideFiles {
    * with which to lock the folder as the `evq` command does, so the inode is compared once more.
    */
   removeStale(): void {
-    for (const path of [this.#wal, this.#shm]) {
+    for (const path of [this.#wal, this.shm]) {
       const side = examine(path);
       if (side && !examine(this.#database)?.size) removeIfSame(path, side);
     }
@@ -77,7 +77,7 @@ export class SideFiles {
   /** The side files of the moment, if the database is in WAL mode and in use. */
   current(): OpenSideFiles | undefined {
     const wal = examine(this.#wal);
-    const shm = examine(this.#shm);
+    const shm = examine(this.shm);
     return wal && shm && { wal, shm };
   }
 
@@ -88,7 +88,7 @@ export class SideFiles {
   /** They must still be open, or their inodes may have gone to new files. */
   removeOpen(open: OpenSideFiles): void {
     removeIfSame(this.#wal, open.wal);
-    removeIfSame(this.#shm, open.shm);
+    removeIfSame(this.shm, open.shm);
   }
 
   /** The side files that this user, who may only read the database, made and its writers cannot use. */
@@ -96,7 +96,7 @@ export class SideFiles {
     const database = examine(this.#database);
     const user = BigInt(process.geteuid?.() ?? -1);
     if (!database || database.uid === user) return [];
-    return [this.#wal, this.#shm].filter((path) => {
+    return [this.#wal, this.shm].filter((path) => {
       const side = examine(path);
       if (side?.uid !== user) return false;
       const groupMayWrite = side.gid === database.gid && (side.mode & 0o020n) !== 0n;
@@ -112,7 +112,7 @@ export class SideFiles {
   /** The side files that deny this user an access which the database allows. */
   forbidden(): string[] {
     const wanted = [constants.R_OK, constants.W_OK].filter((access) => allows(this.#database, access));
-    return [this.#wal, this.#shm, `${this.#database}-journal`].filter(
+    return [this.#wal, this.shm, `${this.#database}-journal`].filter(
       (path) => existsSync(path) && wanted.some((access) => !allows(path, access)),
     );
   }

@@ -11,6 +11,7 @@ import { Doorbell } from "./doorbell.js";
 import { explained } from "./error.js";
 import { File } from "./file.js";
 import type { Layout } from "./layout.js";
+import type { LibraryName } from "./library.js";
 import * as read from "./read.js";
 import * as state from "./state.js";
 
@@ -27,6 +28,7 @@ export class SqliteStore implements Store {
   constructor(
     private readonly path: string,
     private readonly clock: Clock = Date.now,
+    private readonly library?: LibraryName,
   ) {
     this.#doorbell = new Doorbell(path);
   }
@@ -38,7 +40,7 @@ export class SqliteStore implements Store {
   }
 
   #start({ write, durable, create }: Intent): Layout {
-    const file = (this.#file ??= File.open(this.path, create));
+    const file = (this.#file ??= File.open(this.path, create, this.library));
     if (!file) return "empty";
     file.checkIdentity();
     // A write looks before it locks: a foreign file is not to be touched at all.
@@ -158,6 +160,12 @@ export class SqliteStore implements Store {
   }
 
   vacuum(): void {
+    // `VACUUM` may give new rowids to the rows of the application's tables.
+    if (this.#file?.isShared) {
+      const message = `${this.path} is an application's, and was not rewritten`;
+      const remedy = "the events are pruned; run VACUUM on it yourself if the application allows that";
+      throw new StoreFault({ tag: "read-only", val: { message, remedy } });
+    }
     const sql = "PRAGMA auto_vacuum = INCREMENTAL; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)";
     if (this.#file?.layout === "evq") explained(this.path, () => this.#file?.connection.database.exec(sql));
   }

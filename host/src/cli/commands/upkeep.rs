@@ -1,7 +1,6 @@
-//! Seeing into a queue, keeping it small, and taking things out of the binary.
+//! Setting a queue up, seeing into it, and keeping it small.
 
 use std::ffi::OsString;
-use std::io::{IsTerminal, stdout};
 
 use clap::{ArgGroup, Args};
 
@@ -13,7 +12,7 @@ use crate::cli::signals::{self, Signals};
 use crate::cli::source::{Globals, Spelling};
 use crate::cli::{console, status, top};
 use crate::error::{Error, Result};
-use crate::store::{Location, copy};
+use crate::store::{self, Location, copy};
 use crate::{lines, request};
 
 #[derive(Args)]
@@ -167,61 +166,20 @@ impl Copy {
     }
 }
 
-const REQUESTS_WIT: &str = include_str!("../../../../wit/requests/requests.wit");
-
-/// Puts a package in braces, in which form it can follow another in one file.
-fn nested(package: &str) -> String {
-    format!("{}}}\n", package.replacen(";\n", " {\n", 1))
-}
-
-macro_rules! wit_files {
-    ($($name:literal),*) => {
-        concat!($(include_str!(concat!("../../../../wit/queue/", $name, ".wit")), "\n"),*)
-    };
-}
-
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  evq component > queue.wasm\n  evq component --wit > queue.wit"
-)]
-pub struct Component {
-    /// Write its interface instead
-    #[arg(long)]
-    wit: bool,
-}
+#[command(after_help = "\
+Example:
+  evq init --db app.db
 
-impl Component {
-    pub fn run(self) -> Result<()> {
-        if self.wit {
-            let wit = wit_files!(
-                "world", "types", "store", "folder", "values", "tasks", "log", "ledger", "feeds",
-                "claims", "upkeep"
-            );
-            return console::print(format!("{wit}{}", nested(REQUESTS_WIT)).as_bytes());
-        }
-        if stdout().is_terminal() {
-            return Err(Error::refused(
-                "the component is binary, and stdout is a terminal",
-                "add `> queue.wasm`",
-            ));
-        }
-        console::print(crate::engine::WASM)
-    }
-}
+The application can then push in its own transactions, with an INSERT on SQLite or the function
+evq.push on PostgreSQL. A queue in a file of its own needs no init: the first write makes it.")]
+pub struct Init {}
 
-#[derive(Args)]
-#[command(
-    after_help = "Example:\n  evq completions bash > ~/.local/share/bash-completion/completions/evq"
-)]
-pub struct Completions {
-    /// For which shell
-    shell: clap_complete::Shell,
-}
-
-impl Completions {
-    pub fn run(self, mut commands: clap::Command) -> Result<()> {
-        let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut commands, "evq", &mut script);
-        console::print(&script)
+impl Init {
+    pub fn run(self, globals: &Globals) -> Result<()> {
+        let (location, _) = globals.location(Spelling::Own)?;
+        location.warning().inspect(|warning| console::tell(&format!("warning: {warning}")));
+        let added = store::init(&location, globals.lock_timeout().unwrap_or(DEFAULT_LOCK_TIMEOUT))?;
+        console::print(format!("{{\"added\":{added}}}\n").as_bytes())
     }
 }

@@ -417,6 +417,13 @@ impl Store for Postgres {
         append::copy(&mut self.session, events.rows())
     }
 
+    fn init(&mut self) -> Stored<bool> {
+        self.begin(Intent { write: true, durable: true, create: true })?;
+        let created = matches!(self.open, Some(Open::Creating));
+        let added = schema::add_push(&mut self.session)?;
+        self.commit(&[], false).map(|()| created || added)
+    }
+
     fn set_end(&mut self, end: u64) -> Stored<()> {
         let sql = "UPDATE @evq_log SET given = $1 RETURNING setval('@event_ids', greatest($1, 1), $1 > 0)";
         self.update_log([Statement::new(sql).numbers([end])])

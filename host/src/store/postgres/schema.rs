@@ -46,7 +46,20 @@ pub fn create(session: &mut Session) -> Stored<()> {
         sql = format!("CREATE SCHEMA \"{schema}\"; {sql}");
     }
     session.hide_until_synced();
-    session.run_script(&sql)
+    session.run_script(&sql)?;
+    add_push(session).map(drop)
+}
+
+/// Adds the function for applications, which a store of the first release lacks. Returns whether it
+/// was missing.
+pub fn add_push(session: &mut Session) -> Stored<bool> {
+    let count = "SELECT count(to_regprocedure('@push(text, text, json, text, text)'))";
+    if select_number(session, count.into())? > 0 {
+        return Ok(false);
+    }
+    let sql =
+        include_str!("../../../schema/postgres-push.sql").replace("{schema}", session.schema());
+    session.run_script(&sql).map(|()| true)
 }
 
 /// Must come before an update of `evq_log`. That table has no key, and the server refuses to update

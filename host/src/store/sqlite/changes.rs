@@ -2,7 +2,7 @@
 
 use rusqlite::{CachedStatement, Connection, Result, ToSql, params};
 
-use super::{file, state};
+use super::{layout, shared, state};
 use crate::store::{signed, state_name, wall_clock_ms};
 use crate::wit::{Change, Lease};
 
@@ -86,11 +86,13 @@ pub fn apply(connection: &Connection, changes: &[Change]) -> Result<()> {
     changes.iter().try_for_each(|change| runner.apply(change))
 }
 
-/// Writes the format to the header, and to a record, which an SQL dump keeps.
+/// Writes the format to a record, which an SQL dump keeps, and to the header if that is evq's.
 pub fn raise_format(connection: &Connection, format: u32) -> Result<()> {
-    if file::pragma(connection, "user_version")? >= format.into() {
+    if layout::format(connection)? >= format {
         return Ok(());
     }
-    connection.pragma_update(None, "user_version", format)?;
+    if !shared::is_shared(connection)? {
+        connection.pragma_update(None, "user_version", format)?;
+    }
     connection.execute(statement!("put-record"), params!["format", format.to_string()]).map(drop)
 }

@@ -12,8 +12,9 @@ use super::connect;
 use super::error::{HOW_TO_RESTORE, explain};
 use super::layout::{self, Layout};
 use super::new_wal::Wal;
+use super::shared;
 use super::side_files::{FileId, OpenSideFiles, SideFiles};
-use crate::store::{Stored, failed};
+use crate::store::{Stored, failed, failure};
 use crate::wit::StoreError;
 
 /// A WAL that one large transaction blew up is cut back to this.
@@ -44,6 +45,9 @@ pub struct File {
     query_only: bool,
     /// Whether this user may only read the file.
     read_only: bool,
+    /// Whether a write adds a queue to a file that has none as to an application's, and so leaves
+    /// its header alone. Otherwise an empty file becomes evq's own, and a foreign one is refused.
+    pub shares: bool,
     /// When the file was last written, if it is being read without locks.
     immutable_since: Option<SystemTime>,
 }
@@ -74,6 +78,7 @@ impl File {
             durable: None,
             unsynced_commits: 0,
             query_only: false,
+            shares: false,
             immutable_since: None,
         }))
     }
@@ -187,6 +192,13 @@ impl File {
             }
             _ => layout::identify(&self.connection, &self.path)?,
         };
+        let found = match found {
+            Ok(Layout::Empty | Layout::Foreign) if self.shares => {
+                shared::check_room(&self.connection, &self.path)?.map(|()| Layout::Foreign)
+            }
+            Ok(Layout::Foreign) => Err(layout::not_a_queue(&self.connection, &self.path)?),
+            found => found,
+        };
         self.wal.observe(&self.connection)?;
         if self.open_side_files.is_none() && self.immutable_since.is_none() {
             // The connection has just read, so any side files are open. They are the ones at these
@@ -240,8 +252,10 @@ impl File {
         }
         run(connection, "BEGIN IMMEDIATE")?;
         let found = self.identify()?;
-        if let Ok(found) = found {
-            layout::upgrade(&self.connection, found)?;
+        match found {
+            Ok(Layout::Foreign) => shared::add_queue(&self.connection)?,
+            Ok(found) => layout::upgrade(&self.connection, found)?,
+            Err(_) => {}
         }
         Ok(found)
     }
@@ -284,6 +298,14 @@ impl File {
     }
 
     pub fn vacuum(&self) -> Stored<()> {
+        // `VACUUM` may give new rowids to the rows of the application's tables.
+        if shared::is_shared(&self.connection).map_err(|error| self.explain(error))? {
+            let message =
+                format!("{} is an application's, and was not rewritten", self.path.display());
+            let remedy =
+                "the events are pruned; run VACUUM on it yourself if the application allows that";
+            return Err(StoreError::ReadOnly(failure(message, remedy)));
+        }
         let sql = "PRAGMA auto_vacuum = INCREMENTAL; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)";
         sql.split("; ")
             .try_for_each(|sql| self.connection.prepare(sql)?.raw_query().next().map(drop))

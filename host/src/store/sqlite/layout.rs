@@ -5,7 +5,7 @@ use std::path::Path;
 use rusqlite::{Connection, Result};
 
 use super::file::pragma;
-use super::state;
+use super::{shared, state};
 use crate::store::{FORMATS, Stored, failed, failure, too_new};
 use crate::wit::StoreError;
 
@@ -20,6 +20,8 @@ pub enum Layout {
     BusytownPi,
     Evq,
     Spoolctl,
+    /// Another program's database, with no queue in it.
+    Foreign,
 }
 
 impl Layout {
@@ -38,7 +40,7 @@ impl Layout {
 
     /// Whether no write by evq turns it into another layout.
     pub fn is_final(self) -> bool {
-        !matches!(self, Layout::Empty | Layout::Busytown)
+        !matches!(self, Layout::Empty | Layout::Busytown | Layout::Foreign)
     }
 
     /// Refuses a file that evq only reads.
@@ -52,7 +54,7 @@ impl Layout {
                 "busytown-pi",
                 "bring it over with `evq --db FILE copy --to NEW`, and write to the copy",
             ),
-            Layout::Empty | Layout::Busytown | Layout::Evq => return Ok(()),
+            Layout::Empty | Layout::Busytown | Layout::Evq | Layout::Foreign => return Ok(()),
         };
         let message = format!("{} is {owner}'s file, which evq only reads", path.display());
         Err(StoreError::ReadOnly(failure(message, remedy)))
@@ -60,10 +62,11 @@ impl Layout {
 }
 
 /// Refuses a file of evq's in a newer format. The number is in the header, and in a record too,
-/// because an SQL dump leaves the header out. Format 1 needs no record.
+/// because an SQL dump leaves the header out and an application's file has its own. Format 1 needs
+/// no record.
 pub fn check_format(connection: &Connection, path: &Path) -> Result<Stored<()>> {
     let in_header = pragma(connection, "user_version")?;
-    if in_header > *FORMATS.end() {
+    if in_header > *FORMATS.end() && !shared::is_shared(connection)? {
         return Ok(Err(too_new(path.display(), in_header)));
     }
     Ok(match state::record(connection, "format")? {
@@ -77,11 +80,18 @@ pub fn check_format(connection: &Connection, path: &Path) -> Result<Stored<()>> 
 /// The format of a file of evq's that `check_format` has passed.
 pub fn format(connection: &Connection) -> Result<u32> {
     let in_record = state::record(connection, "format")?.and_then(|text| text.parse().ok());
-    Ok(in_record.unwrap_or(1).max(pragma(connection, "user_version")? as u32))
+    let in_header = match shared::is_shared(connection)? {
+        true => 0,
+        false => pragma(connection, "user_version")? as u32,
+    };
+    Ok(in_record.unwrap_or(1).max(in_header))
 }
 
 pub fn identify(connection: &Connection, path: &Path) -> Result<Stored<Layout>> {
     let application = pragma(connection, "application_id")?;
+    if shared::is_shared(connection)? {
+        return Ok(check_format(connection, path)?.map(|()| Layout::Evq));
+    }
     if application == APPLICATION_ID {
         return Ok(match pragma(connection, "user_version")? {
             format if FORMATS.contains(&format) => {
@@ -90,9 +100,7 @@ pub fn identify(connection: &Connection, path: &Path) -> Result<Stored<Layout>> 
             format => Err(too_new(path.display(), format)),
         });
     }
-    let mut names =
-        connection.prepare("SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')")?;
-    let tables: Vec<String> = names.query_map([], |row| row.get(0))?.collect::<Result<_>>()?;
+    let tables = tables(connection)?;
     let has = |table: &str, columns: &str| {
         tables.iter().any(|name| name == table)
             && connection.prepare(&format!("SELECT {columns} FROM {table}")).is_ok()
@@ -104,7 +112,7 @@ pub fn identify(connection: &Connection, path: &Path) -> Result<Stored<Layout>> 
         return Ok(Err(error));
     }
     Ok(Ok(if application != 0 {
-        return Ok(Err(foreign(path, &tables)));
+        Layout::Foreign
     } else if tables.is_empty() {
         Layout::Empty
     } else if has("job_events", "id, job_id, at, event, worker_id, detail") {
@@ -120,7 +128,7 @@ pub fn identify(connection: &Connection, path: &Path) -> Result<Stored<Layout>> 
         && has("claims", "event_id, worker_id, claimed_at")
         && has("sqlite_sequence", "seq"))
     {
-        return Ok(Err(foreign(path, &tables)));
+        Layout::Foreign
     } else if has("evq_log", "pruned") {
         // Restored from an SQL dump, which leaves out the marks in the header.
         Layout::Evq
@@ -129,23 +137,36 @@ pub fn identify(connection: &Connection, path: &Path) -> Result<Stored<Layout>> 
     }))
 }
 
-fn foreign(path: &Path, tables: &[String]) -> StoreError {
+fn tables(connection: &Connection) -> Result<Vec<String>> {
+    let sql = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')";
+    connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
+}
+
+/// The error for a file whose layout is `Foreign`.
+pub fn not_a_queue(connection: &Connection, path: &Path) -> Result<StoreError> {
+    let tables = tables(connection)?;
     let tables = tables[..tables.len().min(8)].join(", ");
-    failed(
+    Ok(failed(
         format!(
             "{} is not a queue: it is another program's database (tables: {tables})",
             path.display()
         ),
-        "give --db a file of evq, busytown or spoolctl, or a new path",
-    )
+        "give --db a file of evq, busytown or spoolctl, or a new path; `evq init` adds a queue to this one",
+    ))
 }
 
+/// Makes a file evq's own, in the open transaction.
 pub fn upgrade(connection: &Connection, from: Layout) -> Result<()> {
+    if from == Layout::Evq {
+        return Ok(());
+    }
+    add_tables(connection, from)?;
+    connection.execute_batch(include_str!("../../../schema/sqlite-header.sql"))
+}
+
+pub fn add_tables(connection: &Connection, from: Layout) -> Result<()> {
     if from == Layout::Empty {
         connection.execute_batch(include_str!("../../../schema/sqlite-0.sql"))?;
     }
-    if from != Layout::Evq {
-        connection.execute_batch(include_str!("../../../schema/sqlite-1.sql"))?;
-    }
-    Ok(())
+    connection.execute_batch(include_str!("../../../schema/sqlite-1.sql"))
 }

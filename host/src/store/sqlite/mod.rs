@@ -18,6 +18,7 @@ mod frames;
 mod layout;
 mod new_wal;
 mod read;
+mod shared;
 mod side_files;
 mod state;
 mod wal_writer;
@@ -416,17 +417,35 @@ impl Store for Sqlite {
         Ok(page.unwrap_or_else(Page::empty))
     }
 
-    fn left_out_of_export(&mut self) -> Stored<Option<String>> {
+    fn left_out_of_export(&mut self) -> Stored<Vec<String>> {
         let linked = self.with(
             |layout| layout == Layout::BusytownPi,
             |connection, _| read::count_linked_events(connection),
         )?;
-        Ok((linked > 0).then(|| {
+        let tables = self.with(Layout::is_evq, |connection, _| shared::other_tables(connection))?;
+        let links = (linked > 0).then(|| {
             format!(
                 "the correlation_id and causation_id of {linked} of the events were left out, \
                  as evq has no such fields"
             )
-        }))
+        });
+        let tables = (!tables.is_empty()).then(|| {
+            format!(
+                "these tables are no part of the queue, and were left out: {}",
+                tables.join(", ")
+            )
+        });
+        Ok(links.into_iter().chain(tables).collect())
+    }
+
+    fn init(&mut self) -> Stored<bool> {
+        if self.file.is_none() {
+            self.file = File::open(&self.path, true)?;
+        }
+        self.file.iter_mut().for_each(|file| file.shares = true);
+        self.begin(Intent { write: true, durable: true, create: true })?;
+        let was_there = self.transaction.is_some_and(|transaction| transaction.found.is_evq());
+        self.commit(&[], true).map(|()| !was_there)
     }
 
     fn import(&mut self, events: &Page) -> Stored<()> {
