@@ -20,6 +20,7 @@ mod outcomes;
 mod plugins;
 mod postgres;
 mod postgres_claims;
+mod python;
 mod report;
 mod scale;
 mod scheduling;
@@ -28,7 +29,7 @@ mod waking;
 
 const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
-const SUITES: [(&str, fn()); 14] = [
+const SUITES: [(&str, fn()); 15] = [
     ("log", log::run),
     ("waking", waking::run),
     ("ledger", ledger::run),
@@ -40,6 +41,7 @@ const SUITES: [(&str, fn()); 14] = [
     ("outcomes", outcomes::run),
     ("plugins", plugins::run),
     ("node", node::run),
+    ("python", python::run),
     ("postgres", postgres::run),
     ("postgres-claims", postgres_claims::run),
     ("scale", scale::run),
