@@ -44,6 +44,12 @@ def describe(error: BaseException) -> str:
     return (summary + b"\n" + trace).decode(errors="ignore").rstrip()
 
 
+def _log_failure(attempt: Attempt, text: str) -> None:
+    import logging
+
+    logging.getLogger("evq").warning("the handler failed on event %d: %s", attempt.event.id, text)
+
+
 def run(handler: Callable[[Attempt], object], attempt: Attempt) -> tuple[str | None, str | None]:
     """Returns the text of its exception, or else the JSON of its result."""
     try:
@@ -51,25 +57,23 @@ def run(handler: Callable[[Attempt], object], attempt: Attempt) -> tuple[str | N
         return None, None if result is None else encode(result)
     except BaseException as error:  # noqa: BLE001 - whatever it is, it fails the attempt
         below_this_frame = error.__traceback__ and error.__traceback__.tb_next
-        return describe(error.with_traceback(below_this_frame)), None
+        text = describe(error.with_traceback(below_this_frame))
+        _log_failure(attempt, text)
+        return text, None
 
 
-def work(
-    scope: _native.Scope, handler: Callable[[Attempt], object], jobs: int, given: dict[str, Any]
-) -> None:
+def work(scope: _native.Scope, handler: Callable[[Attempt], object], given: dict[str, Any]) -> None:
     """Stops `scope` if this thread is interrupted, and returns only once no handler runs."""
-    from concurrent.futures import ThreadPoolExecutor
+    from . import _threads
 
-    # Handlers get Python's own threads, which keep their thread-local state between events. One
-    # more runs the pool, so that this thread is free to hear of signals.
-    with ThreadPoolExecutor(max(jobs, 1) + 1, "evq-work") as threads:
+    # Handlers get Python's own threads, which keep their thread-local state between events.
+    def hand_over(lease: Lease, running: _native.Running) -> tuple[str | None, str | None]:
+        return _threads.start(lambda: run(handler, Attempt(lease, running))).result()
 
-        def hand_over(lease: Lease, running: _native.Running) -> tuple[str | None, str | None]:
-            return threads.submit(run, handler, Attempt(lease, running)).result()
-
-        pool = threads.submit(scope.call, "work", {**given, "jobs": jobs, "handler": hand_over})
-        try:
-            pool.result()
-        finally:
-            scope.stop()
-            pool.exception()
+    # One more runs the pool, so that this thread is free to hear of signals.
+    pool = _threads.start(lambda: scope.call("work", {**given, "handler": hand_over}))
+    try:
+        pool.result()
+    finally:
+        scope.stop()
+        pool.exception()

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from ._errors import Error
     from .options import Span
 
+    Held = Lease | _handlers.Attempt | Ticket | Claim
+
 
 def open(
     location: str | os.PathLike[str] | None = None,
@@ -44,12 +46,14 @@ def open(
     return Queue(_native.Scope(location, settings))
 
 
-def _ticket(attempt: Lease | Ticket) -> tuple[str, int, int]:
+def _ticket(attempt: Held) -> tuple[str, int, int]:
     if isinstance(attempt, Lease):
         return attempt.group, attempt.event.id, attempt.token
-    if isinstance(attempt, Ticket):
+    if isinstance(attempt, _handlers.Attempt):
+        return _ticket(attempt.lease)
+    if isinstance(attempt, Ticket | Claim) and attempt.token is not None:
         return attempt.group, attempt.event, attempt.token
-    raise TypeError(f"give an evq.Lease or an evq.Ticket, not {type(attempt).__name__}")
+    raise TypeError("give an evq.Lease, an Attempt, a Ticket, or a Claim that has a token")
 
 
 class Queue:
@@ -59,6 +63,8 @@ class Queue:
     """
 
     def __init__(self, scope: _native.Scope) -> None:
+        if not isinstance(scope, _native.Scope):
+            raise TypeError("open a queue with evq.open(location)")
         self._scope = scope
         self._call = scope.call
 
@@ -66,7 +72,7 @@ class Queue:
         return Stream(self._scope.stream(name, given))
 
     def stop(self) -> None:
-        """Ends all reading and waiting, now and later. Writes still work, so work in hand can end.
+        """Ends all waits, now and later. Other calls still work, so work in hand can end.
 
         Any thread or signal handler may call this.
         """
@@ -94,6 +100,8 @@ class Queue:
 
     def push_all(self, events: Iterable[options.NewEvent]) -> builtins.list[Pushed]:
         """Appends all of these or none. Each is a dict of the arguments of `push`."""
+        if isinstance(events, dict):
+            raise TypeError("push_all() needs a list of dicts, not one dict")
         encoded = [{**event, "payload": encode(event.get("payload", EMPTY))} for event in events]
         return self._call("push_all", {"events": encoded})
 
@@ -173,7 +181,7 @@ class Queue:
         """
         if not callable(handler) or inspect.iscoroutinefunction(handler):
             raise TypeError("work() needs a plain function; evq.aio takes async ones")
-        _handlers.work(self._scope.another(), handler, jobs, {**given, "worker": worker})
+        _handlers.work(self._scope.another(), handler, {**given, "worker": worker, "jobs": jobs})
 
     def claim_next(self, *, worker: str, **given: Unpack[options.Next]) -> Lease | None:
         """Leases the free event of the highest priority, and the oldest among those."""
@@ -204,14 +212,14 @@ class Queue:
         """Lists claims and leases, by group and event."""
         return self._stream("claims", group=group, event=event, worker=worker, state=state)
 
-    def done(self, attempt: Lease | Ticket, result: Any = None) -> Claim:
+    def done(self, attempt: Held, result: Any = None) -> Claim:
         """Finishes an event for good. A repeat is harmless; a stale lease is a `ConflictError`."""
         result = None if result is None else encode(result)
         return self._call("done", {"ticket": _ticket(attempt), "result": result})
 
     def fail(
         self,
-        attempt: Lease | Ticket,
+        attempt: Held,
         error: str | BaseException,
         *,
         fatal: bool = False,
@@ -222,34 +230,32 @@ class Queue:
         given = {"error": text, "fatal": fatal, "max_backoff": max_backoff}
         return self._call("fail", {**given, "ticket": _ticket(attempt)})
 
-    def renew(self, attempt: Lease | Ticket, lease: Span | None = None) -> Claim:
+    def renew(self, attempt: Held, lease: Span | None = None) -> Claim:
         """Extends a lease from now, by default by its own length."""
         return self._call("renew", {"ticket": _ticket(attempt), "lease": lease})
 
-    def release(self, attempt: Lease | Ticket, *, after: Span | None = None) -> Claim:
+    def release(self, attempt: Held, *, after: Span | None = None) -> Claim:
         """Frees an event, at once or after a time, at no cost in attempts."""
         return self._call("release", {"ticket": _ticket(attempt), "after": after})
 
     def done_all(
-        self, attempts: Iterable[Lease | Ticket], results: Iterable[Any] | None = None
+        self, attempts: Iterable[Held], results: Iterable[Any] | None = None
     ) -> builtins.list[Claim | Error]:
         """`done` for up to 10,000 in one commit. A stale one has its exception in the list."""
         encoded = None if results is None else [*map(encode, results)]
         return self._call("done_all", {"tickets": [*map(_ticket, attempts)], "results": encoded})
 
-    def fail_all(
-        self, attempts: Iterable[Lease | Ticket], error: str
-    ) -> builtins.list[Claim | Error]:
+    def fail_all(self, attempts: Iterable[Held], error: str) -> builtins.list[Claim | Error]:
         """`fail` for many, in the manner of `done_all`."""
         return self._call("fail_all", {"tickets": [*map(_ticket, attempts)], "error": error})
 
     def renew_all(
-        self, attempts: Iterable[Lease | Ticket], lease: Span | None = None
+        self, attempts: Iterable[Held], lease: Span | None = None
     ) -> builtins.list[Claim | Error]:
         """`renew` for many, in the manner of `done_all`."""
         return self._call("renew_all", {"tickets": [*map(_ticket, attempts)], "lease": lease})
 
-    def release_all(self, attempts: Iterable[Lease | Ticket]) -> builtins.list[Claim | Error]:
+    def release_all(self, attempts: Iterable[Held]) -> builtins.list[Claim | Error]:
         """`release` for many, in the manner of `done_all`."""
         return self._call("release_all", {"tickets": [*map(_ticket, attempts)]})
 
@@ -273,15 +279,19 @@ class Queue:
 
     def wait(
         self,
-        *events: int,
+        *events: int | Pushed,
         timer: int | None = None,
         group: str | None = None,
         tree: bool = False,
         timeout: Span | None = None,
     ) -> builtins.list[reports.Finished]:
         """Waits for the final outcome of events in each group. At the timeout, it is `pending`."""
+        if len(events) == 1 and isinstance(events[0], Pushed) and events[0].id is None:
+            timer = events[0].timer
+            events = ()
+        ids = [event.id if isinstance(event, Pushed) else event for event in events]
         given = {"timer": timer, "group": group, "tree": tree, "timeout": timeout}
-        return self._call("wait", {**given, "events": events})
+        return self._call("wait", {**given, "events": ids})
 
     def cancel(
         self,

@@ -1,5 +1,6 @@
 """Pushes on an application's own connection."""
 
+import sys
 from typing import Any
 
 from ._errors import InvalidError
@@ -31,6 +32,8 @@ def push_in(
     """
     import sqlite3
 
+    if not all(isinstance(name, str) for name in [type, worker, project, key or ""]):
+        raise TypeError("push_in() needs texts as the type, worker, project and key")
     values = {
         "type": type,
         "worker": worker,
@@ -40,13 +43,18 @@ def push_in(
     }
     if isinstance(connection, sqlite3.Connection):
         return _push_on_sqlite(connection, values)
+    psycopg = sys.modules.get("psycopg")
+    if psycopg is None or not isinstance(connection, psycopg.Connection):
+        raise TypeError("push_in() needs a sqlite3.Connection or a psycopg.Connection")
     quoted = schema.replace('"', '""').replace("%", "%%")
     call = f'SELECT "{quoted}".push(%(type)s, %(worker)s, %(payload)s::json, %(project)s, %(key)s)'
-    with connection.cursor() as cursor:
-        cursor.execute(call, values)
-        row = cursor.fetchone()
-    # The application may have chosen another form for rows.
-    return int(row["push"] if isinstance(row, dict) else row[0])
+    # The application may have chosen another kind of cursor, or another form for rows.
+    with psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row) as cursor:
+        try:
+            return int(cursor.execute(call, values).fetchone()[0])
+        except (psycopg.errors.InvalidSchemaName, psycopg.errors.UndefinedFunction) as error:
+            remedy = "run `evq init` on it, or name another schema"
+            raise InvalidError(f"the schema {schema} has no function push", remedy) from error
 
 
 def _push_on_sqlite(connection: Any, values: dict[str, str | None]) -> int:

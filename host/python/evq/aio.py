@@ -7,10 +7,9 @@ import functools
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent import futures
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, TypeVar
 
-from . import _handlers, _native, _queue
+from . import _handlers, _native, _queue, _threads
 from ._handlers import Attempt
 from ._results import Lease
 from ._stream import Stream as _PlainStream
@@ -26,8 +25,6 @@ __all__ = ["Queue", "Stream", "open"]
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Each call that waits takes a thread, so the event loop's own few would soon run out.
-_THREADS_AT_MOST = 4096
 # How often a running handler is checked for a time-out, a cancel or a lost lease.
 _CHECK_EVERY_SECONDS = 0.1
 
@@ -43,32 +40,19 @@ def open(
     return Queue(_queue.open(location, sync=sync, lock_timeout=lock_timeout, poll=poll)._scope)
 
 
-class _Threads:
-    """Runs blocking calls. A child of a fork gets threads of its own."""
-
-    _executor: futures.ThreadPoolExecutor
-    _process: int | None = None
-
-    @classmethod
-    def start(cls, call: Callable[[], T]) -> asyncio.Future[T]:
-        if cls._process != os.getpid():
-            cls._executor = futures.ThreadPoolExecutor(_THREADS_AT_MOST, "evq")
-            cls._process = os.getpid()
-        return asyncio.get_running_loop().run_in_executor(cls._executor, call)
-
-
 async def _in_thread(
     call: Callable[[], T], stop: Callable[[], None], undo: Callable[[T], None] | None = None
 ) -> T:
     """If it is cancelled, it stops the call, awaits its end, and undoes any result."""
-    running = _Threads.start(call)
+    # Each call that waits takes a thread, so the event loop's own few would soon run out.
+    running = asyncio.wrap_future(_threads.start(call))
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
         stop()
         await asyncio.wait([running])
         if running.exception() is None and undo:
-            await asyncio.shield(_Threads.start(lambda: undo(running.result())))
+            await asyncio.wrap_future(_threads.start(lambda: undo(running.result())))
         raise
 
 
@@ -146,7 +130,7 @@ class Queue:
         self._scope = scope
 
     def stop(self) -> None:
-        """Ends all reading and waiting, now and later. Writes still work."""
+        """Ends all waits, now and later. Other calls still work."""
         self._scope.stop_all()
 
     async def aclose(self) -> None:
@@ -190,8 +174,8 @@ class Queue:
             return asyncio.run_coroutine_threadsafe(guarded(attempt), loop).result()
 
         scope = self._scope.another()
-        arguments = {**given, "worker": worker}
-        await _in_thread(lambda: _handlers.work(scope, on_loop, jobs, arguments), scope.stop)
+        arguments = {**given, "worker": worker, "jobs": jobs}
+        await _in_thread(lambda: _handlers.work(scope, on_loop, arguments), scope.stop)
 
     push = _awaited(_queue.Queue.push)
     push_all = _awaited(_queue.Queue.push_all)

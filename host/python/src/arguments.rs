@@ -11,12 +11,20 @@ use crate::{error, interrupt, results::ToPython};
 /// Each argument is removed as it is read, so that any that are left over are unknown.
 pub struct Arguments<'a, 'py> {
     pub command: &'a str,
+    /// Whether the call may wait for events.
+    pub may_wait: bool,
     rest: Bound<'py, PyDict>,
 }
 
 impl<'a, 'py> Arguments<'a, 'py> {
     pub fn new(command: &'a str, given: Bound<'py, PyDict>) -> Self {
-        Arguments { command, rest: given }
+        let is_on = |name| {
+            given.get_item(name).ok().flatten().is_some_and(|it| it.is_truthy().unwrap_or(true))
+        };
+        let may_wait = matches!(command, "watch" | "follow" | "follow_feed" | "work" | "wait")
+            || is_on("wait")
+            || is_on("follow");
+        Arguments { command, may_wait, rest: given }
     }
 
     pub fn py(&self) -> Python<'py> {
@@ -71,6 +79,18 @@ impl<'a, 'py> Arguments<'a, 'py> {
     /// Like `set`, for an argument that is a text or several.
     pub fn set_each<B>(&self, builder: B, name: &str, apply: fn(B, String) -> B) -> PyResult<B> {
         self.set(builder, name, |builder, Texts(all)| all.into_iter().fold(builder, apply))
+    }
+
+    /// Like `set_each`, where an event must match one of the texts. With none the library would
+    /// pass every event.
+    pub fn set_any<B>(&self, builder: B, name: &str, apply: fn(B, String) -> B) -> PyResult<B> {
+        match self.get(name)? {
+            None => Ok(builder),
+            Some(Texts(all)) if all.is_empty() => {
+                Err(self.invalid(&format!("{name} is empty; None stands for all")))
+            }
+            Some(Texts(all)) => Ok(all.into_iter().fold(builder, apply)),
+        }
     }
 
     /// Like `set`, for an argument that is true or false.
@@ -136,6 +156,12 @@ impl FromPyObject<'_, '_> for Texts {
     fn extract(value: Borrowed<PyAny>) -> PyResult<Self> {
         if value.is_instance_of::<PyString>() {
             return Ok(Texts(vec![value.extract()?]));
+        }
+        // Read as several texts, it would give its keys alone.
+        if value.hasattr("keys")? {
+            return Err(PyTypeError::new_err(
+                "give a text such as \"env=prod\", or a list of those",
+            ));
         }
         value.try_iter()?.map(|text| text?.extract()).collect::<PyResult<_>>().map(Texts)
     }

@@ -28,9 +28,9 @@ macro_rules! apply {
 
 pub fn filter(given: &Arguments) -> PyResult<Filter> {
     let mut filter = apply!(given, Filter::new(), { job: u64, project: String });
-    filter = given.set_each(filter, "type", Filter::event_type)?;
+    filter = given.set_any(filter, "type", Filter::event_type)?;
     filter = given.set_each(filter, "omit_worker", Filter::omit_worker)?;
-    filter = given.set_each(filter, "from_worker", Filter::only_worker)?;
+    filter = given.set_any(filter, "from_worker", Filter::only_worker)?;
     filter = given.set_each(filter, "where", Filter::condition)?;
     for (file, config) in given.get::<Vec<(PathBuf, String)>>("plugins")?.unwrap_or_default() {
         filter = filter.plugin(file, config);

@@ -42,7 +42,7 @@ struct Reader(Py<PyAny>);
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = Python::attach(|py| {
+        let read = interrupt::with_gil(|py| {
             let bytes = self.0.bind(py).call1((buffer.len(),))?;
             Ok(bytes.extract::<&[u8]>()?.read(buffer)?)
         });

@@ -17,13 +17,28 @@ pub fn raise_later(exception: PyErr) {
     RAISED.set(Some(first));
 }
 
-/// Runs Python's signal handlers, and returns whether one has raised an exception.
+/// Runs Python's signal handlers, and returns whether they or other code have raised an exception.
 pub fn interrupted() -> bool {
+    if let Some(exception) = RAISED.take() {
+        raise_later(exception);
+        return true;
+    }
     // They run only on the main thread. Others must not wait for the GIL here, or a handler that
     // keeps it would keep a pool from renewing its leases.
     // SAFETY: these two take no argument and cannot fail.
     let is_main_thread = unsafe { libc::gettid() == libc::getpid() };
-    is_main_thread && Python::attach(|py| py.check_signals()).map_err(raise_later).is_err()
+    // As Python exits, it may drop a stream that still has its cursor to save.
+    let checked = is_main_thread.then(|| Python::try_attach(|py| py.check_signals())).flatten();
+    checked.is_some_and(|checked| checked.map_err(raise_later).is_err())
+}
+
+/// Runs Python code from inside the library. If Python is exiting, this thread stays here.
+pub fn with_gil<T>(body: impl FnOnce(Python) -> T) -> T {
+    Python::try_attach(body).unwrap_or_else(|| {
+        loop {
+            std::thread::park();
+        }
+    })
 }
 
 /// Every use of the library goes through here, even dropping a connection.

@@ -12,7 +12,7 @@ use pyo3::types::PyDict;
 
 use crate::arguments::{Arguments, Span};
 use crate::fork::{self, Owned};
-use crate::interrupt::{interrupted, without_gil};
+use crate::interrupt::{interrupted, raise_later, without_gil};
 use crate::stream::Stream;
 use crate::{commands, error};
 
@@ -40,6 +40,7 @@ struct Busy {
     scope: Arc<ScopeState>,
     stopper: Stopper,
     generation: u64,
+    may_wait: bool,
     stopped: bool,
 }
 
@@ -73,7 +74,7 @@ impl Loan {
     pub fn give_back(self, queue: Owned<Queue>) {
         let mut state = locked(&self.pool.state);
         let is_usable = state.busy.iter().any(|busy| busy.loan == self.number && !busy.stopped);
-        if is_usable && state.idle.len() < IDLE_AT_MOST {
+        if is_usable && !state.closed && state.idle.len() < IDLE_AT_MOST {
             state.idle.push(queue);
         }
     }
@@ -106,7 +107,7 @@ impl Scope {
         Ok(idle.find_map(Owned::into_inner))
     }
 
-    pub fn borrow(&self, py: Python) -> PyResult<(Queue, Loan)> {
+    pub fn borrow(&self, py: Python, may_wait: bool) -> PyResult<(Queue, Loan)> {
         let Pool { location, options, .. } = &*self.pool;
         let mut queue = match self.take_idle(py)? {
             Some(queue) => queue,
@@ -118,8 +119,8 @@ impl Scope {
         let loan = state.last_loan;
         let scope = self.state.clone();
         let mut busy =
-            Busy { loan, scope, stopper, generation: fork::generation(), stopped: false };
-        if state.stopped || *locked(&self.state.stopped) {
+            Busy { loan, scope, stopper, generation: fork::generation(), may_wait, stopped: false };
+        if state.stopped && may_wait || *locked(&self.state.stopped) {
             busy.stop();
         }
         state.busy.push(busy);
@@ -128,10 +129,15 @@ impl Scope {
 }
 
 fn log_warning(message: &str) {
-    Python::attach(|py| {
+    // That is about the command's handlers, which are processes. A thread cannot be stopped.
+    if message.ends_with("a second signal stops them") {
+        return;
+    }
+    Python::try_attach(|py| {
         let logger = py.import("logging").and_then(|it| it.call_method1("getLogger", ("evq",)));
         let logged = logger.and_then(|logger| logger.call_method1("warning", ("%s", message)));
-        logged.map_or_else(|error| error.write_unraisable(py, None), drop);
+        // This may be Ctrl-C, which Python raises in whatever code it runs next.
+        logged.map_or_else(raise_later, drop);
     });
 }
 
@@ -161,7 +167,7 @@ impl Scope {
 
     fn call<'py>(&self, name: &str, given: Bound<'py, PyDict>) -> PyResult<Bound<'py, PyAny>> {
         let arguments = Arguments::new(name, given);
-        let (mut queue, loan) = self.borrow(arguments.py())?;
+        let (mut queue, loan) = self.borrow(arguments.py(), arguments.may_wait)?;
         let result = commands::run(&mut queue, &arguments);
         loan.give_back(Owned::new(queue));
         result
@@ -178,11 +184,11 @@ impl Scope {
         state.busy.iter_mut().filter(|it| Arc::ptr_eq(&it.scope, &self.state)).for_each(Busy::stop);
     }
 
-    /// Ends the waits of all scopes, now and later.
+    /// Ends the waits of all scopes, now and later. Other reads go on, or they would seem to find nothing.
     fn stop_all(&self) {
         let mut state = locked(&self.pool.state);
         state.stopped = true;
-        state.busy.iter_mut().for_each(Busy::stop);
+        state.busy.iter_mut().filter(|it| it.may_wait).for_each(Busy::stop);
     }
 
     fn close(&self) {

@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use evq::Attempt;
 use pyo3::prelude::*;
 
+use crate::interrupt::with_gil;
 use crate::results::ToPython;
 
 /// Tells a handler whether its attempt still counts.
@@ -25,7 +26,7 @@ impl Running {
 /// `handler` takes a lease and a `Running`. It returns an error's text, or else None, and a result
 /// as JSON text, or else None.
 pub fn handle(handler: &Py<PyAny>, attempt: &Attempt) -> Result<(), Box<dyn Error>> {
-    let (error, result): (Option<String>, Option<String>) = Python::attach(|py| {
+    let (error, result): (Option<String>, Option<String>) = with_gil(|py| {
         let lease = attempt.lease.clone().to_python(py)?;
         let pointer = AtomicPtr::new(std::ptr::from_ref(attempt).cast_mut());
         let running = Bound::new(py, Running(Mutex::new(Some(pointer))))?;

@@ -2,6 +2,8 @@ import subprocess
 import sys
 import textwrap
 import time
+from contextlib import contextmanager
+from subprocess import PIPE
 
 PATIENCE = 300
 
@@ -22,9 +24,14 @@ def ids(events):
     return [event.id for event in events]
 
 
+@contextmanager
 def start_python(script, *arguments):
     command = [sys.executable, "-u", "-c", textwrap.dedent(script), *map(str, arguments)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def run_python(script, *arguments):

@@ -113,9 +113,9 @@ def test_two_libraries_in_each_process_lose_and_damage_nothing(application):
         queue.init()
     commands = f"for n in $(seq {each}); do evq push --db app.db --worker sh --type t || exit; done"
     with ExitStack() as stack:
-        writers = [start_python(BOTH_LIBRARIES, each) for _ in range(2)]
-        writers.append(subprocess.Popen(commands, shell=True, stdout=subprocess.DEVNULL))
-        assert [stack.enter_context(it).wait(PATIENCE) for it in writers] == [0, 0, 0]
+        writers = [stack.enter_context(start_python(BOTH_LIBRARIES, each)) for _ in range(2)]
+        subprocess.run(commands, shell=True, stdout=subprocess.DEVNULL, check=True)
+        assert [writer.wait(PATIENCE) for writer in writers] == [0, 0]
 
     with closing(sqlite3.connect("app.db")) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

@@ -80,7 +80,8 @@ def test_a_lease_is_renewed_failed_released_and_done(queue):
     assert queue.release(second, after=HOUR).state == "waiting"
     assert queue.force_release(1, group="g").state == "free"
     third = queue.claim(1, worker="w", group="g", lease=60)
-    queue.done(evq.Ticket("g", 1, third.token), {"ok": True})
+    queue.renew(evq.Ticket("g", 1, third.token))
+    queue.done(third, {"ok": True})
     [finished] = queue.wait(1)
     assert (finished.group, finished.outcome, finished.result) == ("g", "done", {"ok": True})
     [in_group] = queue.show(1).groups
@@ -140,8 +141,9 @@ def test_timers_take_datetimes_and_timedeltas(queue):
     assert (timers["daily"].cron, timers["daily"].time_zone) == ("0 9 * * *", "UTC")
     assert queue.show_timer(pushed.timer).timer == timers["later"]
     assert [queue.remove_timer(timer.number) for timer in timers.values()] == [True] * 3
-    queue.push("soon", worker="me", delay=0.01)
-    assert queue.claim_next(worker="w", wait=HOUR).event.type == "soon"
+    soon = queue.push("soon", worker="me", delay=0.01)
+    queue.done(queue.claim_next(worker="w", wait=HOUR))
+    assert queue.wait(soon)[0].outcome == "done"
     assert queue.fire_timers() == 0
 
 
@@ -196,6 +198,8 @@ def test_threads_share_a_queue(queue):
         (lambda q: q.push_all([{"type": "t"}]), TypeError, "needs a worker"),
         (lambda q: q.list(types="t"), TypeError, "argument 'types'"),
         (lambda q: q.follow(start="end"), evq.InvalidError, "beginning"),
+        (lambda q: q.list(where={"env": "test"}), TypeError, "bad where"),
+        (lambda q: q.claim_next(worker="w", type=[]), evq.InvalidError, "type is empty"),
         (lambda q: q.done(None), TypeError, "evq.Lease"),
         (lambda q: q.work(print, worker="w", jobs=0), evq.InvalidError, "jobs"),
         (lambda q: q.load(io.StringIO("{}")), TypeError, "binary file"),

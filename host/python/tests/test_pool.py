@@ -5,7 +5,7 @@ import pytest
 from support import PATIENCE, fill, until
 
 
-def test_a_result_or_a_traceback_is_stored(queue):
+def test_a_result_or_a_traceback_is_stored(queue, caplog):
     def divide(attempt):
         return {"share": 6 // attempt.event.payload["n"]}
 
@@ -14,6 +14,7 @@ def test_a_result_or_a_traceback_is_stored(queue):
     dead, *done = queue.wait(1, 2, 3)
     assert [finished.result for finished in done] == [{"share": 6}, {"share": 3}]
     assert dead.error.startswith("ZeroDivisionError: ") and "in divide" in dead.error
+    assert "failed on event 1: ZeroDivisionError" in caplog.text
 
 
 def test_a_long_traceback_keeps_its_exception_and_its_innermost_frame(queue):
@@ -30,6 +31,12 @@ def test_a_long_traceback_keeps_its_exception_and_its_innermost_frame(queue):
     queue.work(lambda _: descend(100), worker="w", max_attempts=1, max_events=1)
     error = queue.wait(1)[0].error
     assert error.startswith("ValueError: ü") and "in innermost" in error
+
+
+def test_a_handler_can_end_its_event_for_good(queue):
+    fill(queue, 1)
+    queue.work(lambda it: queue.fail(it, "hopeless", fatal=True).state, worker="w", max_events=1)
+    assert queue.wait(1)[0].error == "hopeless"
 
 
 def test_a_result_that_is_not_json_fails_the_attempt(queue):
@@ -75,6 +82,7 @@ def test_stop_ends_every_wait_and_lets_work_in_hand_finish(queue):
         queue.stop()
         assert [wait.result(PATIENCE) for wait in waits] == [None, None, []]
     assert queue.done(lease).state == "done"
+    assert [event.id for event in queue.list()] == [1]
 
 
 def test_an_async_handler_is_refused(queue):

@@ -50,6 +50,51 @@ def test_ctrl_c_ends_a_wait_for_the_lock():
         interrupt("queue.push('task', worker='me')", "events.db")
 
 
+def test_ctrl_c_ends_a_wait_that_is_logging_a_warning():
+    script = """
+        import evq, logging
+        def press_ctrl_c(record):
+            raise KeyboardInterrupt
+        logging.getLogger("evq").addFilter(press_ctrl_c)
+        try:
+            evq.open().claim_next(worker="w", type="warns*", wait=3600)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert run_python(script) == "interrupted\n"
+
+
+def test_a_process_exits_while_a_daemon_thread_runs_a_pool(queue, location):
+    script = """
+        import evq, os, sys, threading
+        os.dup2(1, 2)
+        running = threading.Event()
+        def linger(attempt):
+            running.set()
+            threading.Event().wait()
+        work = lambda: evq.open(sys.argv[1]).work(linger, worker="w", lease=3600)
+        threading.Thread(target=work, daemon=True).start()
+        running.wait()
+    """
+    fill(queue, 3)
+    assert run_python(script, location) == ""
+    assert queue.check_claim(1).state == "held"
+
+
+def test_a_watch_that_is_open_at_exit_saves_its_cursor(queue, location):
+    script = """
+        import evq, os, sys, time
+        os.dup2(1, 2)
+        events = evq.open(sys.argv[1]).watch(worker="reader")
+        next(events), next(events)
+        # A call looks for signals only once it has lasted a while.
+        time.sleep(0.3)
+    """
+    fill(queue, 3)
+    assert run_python(script, location) == ""
+    assert queue.cursor("reader") == 1
+
+
 def test_children_of_a_fork_use_the_queue_that_they_inherit(queue, location):
     script = """
         import evq, os, sys
