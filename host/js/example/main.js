@@ -1,6 +1,8 @@
-import { EvqError, openMemory } from "evq";
+import { EvqError, open } from "evq";
 
 const WORK_MS = 1200;
+/** The job of a tab that is closed comes again after this long. */
+const LEASE_MS = 10_000;
 const VISIBILITY_MS = 5000;
 const ROWS_SHOWN = 40;
 
@@ -24,7 +26,7 @@ function report(error) {
 }
 
 async function showLog(queue) {
-  for await (const { id, type, payloadJson } of queue.watch("page")) {
+  for await (const { id, type, payloadJson } of queue.tail({ last: ROWS_SHOWN, follow: true })) {
     const head = element("div", "head", element("b", "", `#${id}`), element("span", "type", type));
     show($("#log"), element("li", "", head, element("code", "", payloadJson)));
   }
@@ -34,7 +36,7 @@ async function work(queue, worker) {
   const status = $(`#${worker} output`);
   for (;;) {
     status.value = "waiting";
-    const lease = await queue.claimNext(worker, { waitMs: Infinity });
+    const lease = await queue.claimNext(worker, { leaseMs: LEASE_MS, waitMs: Infinity });
     status.value = `working on #${lease.event.id}`;
     await new Promise((resolve) => setTimeout(resolve, WORK_MS * (0.5 + Math.random())));
     await queue.done(lease);
@@ -63,6 +65,9 @@ async function followFeed(queue) {
   }
 }
 
+/** A feed has one follower, so the other tabs wait for their turn. */
+const followInOneTab = (queue) => navigator.locks.request("the example's feed", () => followFeed(queue));
+
 function acceptPushes(queue) {
   const { type, payload } = $("#push").elements;
   const push = (count) => {
@@ -78,9 +83,9 @@ function acceptPushes(queue) {
 }
 
 try {
-  const queue = await openMemory();
+  const queue = await open("example");
   acceptPushes(queue);
-  await Promise.all([showLog(queue), work(queue, "ada"), work(queue, "bob"), followFeed(queue)]);
+  await Promise.all([showLog(queue), work(queue, "ada"), work(queue, "bob"), followInOneTab(queue)]);
 } catch (error) {
   report(error);
 }

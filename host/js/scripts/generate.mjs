@@ -23,6 +23,8 @@ for (const [name, content] of Object.entries(files)) {
   write(`dist/generated/${name}`, content);
 }
 
+for (const name of ["LICENSE-APACHE", "LICENSE-MIT"]) write(`dist/${name}`, readFileSync(at(`../../${name}`)));
+
 // Bundlers find an asset only by a literal `new URL`.
 const cores = Object.keys(files)
   .filter((name) => name.endsWith(".wasm"))

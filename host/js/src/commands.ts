@@ -1,11 +1,12 @@
 // Turns the arguments of `Queue`'s methods into calls of the component's exports.
-// push.ts does that for new events, settle.ts for tickets, and outcomes.ts for what became of events.
+// push.ts does that for new events, settle.ts for tickets, outcomes.ts for what became of events,
+// upkeep.ts for listing claims and pruning, and work.ts for pools.
 
 import type { Command } from "./driver.js";
 import { EvqError } from "./error.js";
 import { Judge } from "./judge.js";
 import type * as api from "./options.js";
-import { callable, invalid, millis, only, optional, signalOf, text, texts, u32, u64 } from "./scalars.js";
+import { boolean, callable, invalid, millis, only, optional, signalOf, text, texts, u32, u64 } from "./scalars.js";
 import type * as wit from "./wit.js";
 
 const FILTER_KEYS = ["type", "omitWorker", "onlyWorker", "job", "project", "where", "accept", "name"] as const;
@@ -83,6 +84,25 @@ export function list(options: api.ListOptions): Command {
   return { start: ({ log }, settings) => log.list(settings, request), judge, signal: signalOf(options) };
 }
 
+export function tail(options: api.TailOptions): Command {
+  only("the options", options, ["filter", "last", "withinMs", "follow", "signal"]);
+  const { filter, judge } = filterOf(options.filter);
+  const request = {
+    filter,
+    last: optional(u64, "last", options.last),
+    withinMs: optional(millis, "withinMs", options.withinMs),
+    follow: boolean("follow", options.follow ?? false),
+  };
+  return { start: ({ log }, settings) => log.tail(settings, request), judge, signal: signalOf(options) };
+}
+
+export function stopRuleOf(options: { maxEvents?: number; idleTimeoutMs?: number }): wit.StopRule {
+  return {
+    maxEvents: optional(u64, "maxEvents", options.maxEvents),
+    idleTimeoutMs: optional(millis, "idleTimeoutMs", options.idleTimeoutMs),
+  };
+}
+
 export function watch(worker: string, options: api.WatchOptions): Command {
   only("the options", options, ["filter", "start", "maxEvents", "idleTimeoutMs", "signal"]);
   const { filter, judge } = filterOf(options.filter);
@@ -90,10 +110,7 @@ export function watch(worker: string, options: api.WatchOptions): Command {
     worker: text("the worker", worker),
     filter,
     start: start("start", options.start ?? "beginning"),
-    stop: {
-      maxEvents: optional(u64, "maxEvents", options.maxEvents),
-      idleTimeoutMs: optional(millis, "idleTimeoutMs", options.idleTimeoutMs),
-    },
+    stop: stopRuleOf(options),
   };
   return { start: ({ log }, settings) => log.watch(settings, request), judge, signal: signalOf(options) };
 }
@@ -125,8 +142,15 @@ function rateOf(what: string, value: unknown): { count: number; perMs: bigint } 
   return { count: u32("the rate's count", count), perMs: millis("the rate's perMs", perMs) };
 }
 
-/** What `claimNext` and `claimBatch` have in common. */
-function searchOf(worker: string, options: api.NextOptions): { seeker: wit.Seeker; waitMs: bigint; judge: Judge } {
+interface Search {
+  seeker: wit.Seeker;
+  rate: ReturnType<typeof rateOf> | undefined;
+  waitMs: bigint;
+  judge: Judge;
+}
+
+/** What `claimNext`, `claimBatch` and `work` have in common. */
+export function searchOf(worker: string, options: api.NextOptions): Search {
   only("the options", options, NEXT_KEYS);
   const { filter, judge } = filterOf(options.filter, true);
   const seeker: wit.Seeker = {
@@ -140,7 +164,8 @@ function searchOf(worker: string, options: api.NextOptions): { seeker: wit.Seeke
       backoffMs: optional(millis, "backoffMs", options.backoffMs),
     },
   };
-  return { seeker, waitMs: millis("waitMs", options.waitMs ?? 0), judge };
+  const rate = optional(rateOf, "the rate", options.rate);
+  return { seeker, rate, waitMs: millis("waitMs", options.waitMs ?? 0), judge };
 }
 
 /** The component's function for one lease, which has no rate. */
@@ -155,8 +180,7 @@ export function claimNext(worker: string, options: api.NextOptions): Command {
 
 export function claimBatch(worker: string, count: number, options: api.NextOptions): Command {
   const atMost = u32("the count", count);
-  const { seeker, waitMs, judge } = searchOf(worker, options);
-  const rate = optional(rateOf, "the rate", options.rate);
+  const { seeker, rate, waitMs, judge } = searchOf(worker, options);
   const request = ({ requests }: wit.World) => {
     const next = new requests.ClaimNext(seeker);
     next.count(atMost);
@@ -199,6 +223,11 @@ export function follow(options: api.FollowOptions): Command {
     return follow;
   };
   return { request, judge, signal: signalOf(options) };
+}
+
+export function drain(options: api.DrainOptions): Command {
+  const { feed, judge } = feedOf(only("the options", options, ["consumer", "filter", "force", "signal"]));
+  return { start: ({ feeds }, settings) => feeds.drain(settings, feed, undefined), judge, signal: signalOf(options) };
 }
 
 export function ack(deliveryId: string): Command {

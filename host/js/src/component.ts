@@ -25,7 +25,7 @@ function refuse(): never {
 
 export function connect(component: Component, store: Store): World {
   // jco takes the functions out of the object, which would lose their `this`.
-  const bound = new Proxy(store, { get: (_, name: keyof Store) => store[name].bind(store) });
+  const bound = new Proxy(store, { get: (_, name: Exclude<keyof Store, "exclusively">) => store[name].bind(store) });
   // It looks interfaces up without their version, whatever its declarations say.
   const imports = {
     "evq:queue/store": bound,

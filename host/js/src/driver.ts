@@ -16,6 +16,7 @@ import type {
   Step,
   Task,
   Value,
+  Work,
   World,
 } from "./wit.js";
 
@@ -27,8 +28,8 @@ const nowUs = () => BigInt(Math.floor(performance.now() * 1000));
 /** From this exit code on, an error is the verdict of a wait, whose output has said it all. */
 const FIRST_VERDICT = 6;
 
-/** Only two requests are asked anything once they have started. */
-type Request = Push | Settle | (Disposable & { start(settings: Settings): Task });
+/** Only three requests are asked anything once they have started. */
+type Request = Push | Settle | Work | (Disposable & { start(settings: Settings): Task });
 
 /** What a task hands over: a value or, from a request that has no typed results, whole JSON lines. */
 export type Output = Value | Extract<Step, { tag: "write" }>;
@@ -43,6 +44,7 @@ export type Command = Origin & {
   output?: "json";
   /** Supplies the report for `read-input`. */
   read?: () => Promise<Report>;
+  handlers?: { start(run: Run, token: bigint): void; stop(token: bigint): void };
   signal?: AbortSignal;
 };
 
@@ -91,6 +93,13 @@ export class Run {
     return request && "timers" in request ? this.engine.call(this.#world, () => request.timers()) : [];
   }
 
+  /** Calls a `work` request, unless its task has ended. */
+  askWork<T>(ask: (work: Work) => T): T | undefined {
+    const request = this.#request;
+    if (!this.#task || !request || !("starting" in request)) return undefined;
+    return this.engine.call(this.#world, () => ask(request));
+  }
+
   /** Tells the task something at its next step. */
   report(report: Report): void {
     this.#reports.push(report);
@@ -102,10 +111,12 @@ export class Run {
 
   /** Steps the task to its next output, which the caller must `report` on, or to its end. */
   async next(): Promise<Output | undefined> {
+    const { store } = this.engine;
     try {
       for (let task = this.#task; task; task = this.#task) {
         await giveWay();
-        const step = this.engine.call(this.#world, () => task.step(nowUs(), this.#reports.splice(0)));
+        const takeStep = () => this.engine.call(this.#world, () => task.step(nowUs(), this.#reports.splice(0)));
+        const step = store.exclusively ? await store.exclusively(takeStep) : takeStep();
         if (step.tag === "value") return step.val;
         if (step.tag === "write") return step;
         await this.#obey(step);
@@ -135,6 +146,12 @@ export class Run {
         break;
       case "judge":
         this.report({ tag: "verdicts", val: await this.#judge.judge(step.val, () => this.#reports.length > 0) });
+        break;
+      case "start":
+        this.command.handlers?.start(this, step.val.token);
+        break;
+      case "stop":
+        this.command.handlers?.stop(step.val.token);
         break;
       case "end":
         this.drop();

@@ -65,7 +65,11 @@ export class MemoryStore implements Store {
   commit(changes: Change[], wake: boolean): void {
     this.#savepoint = undefined;
     for (const change of changes) this.#apply(change);
-    if (wake) for (const ring of this.#listeners) ring();
+    if (wake) this.ring();
+  }
+
+  protected ring(): void {
+    for (const ring of this.#listeners) ring();
   }
 
   rollback(): void {
@@ -80,8 +84,13 @@ export class MemoryStore implements Store {
   }
 
   append(events: Page): Pushed[] {
-    const timeMs = this.clock();
-    const results = unpack(events).map((row) => {
+    const results = this.appendAt(events, this.clock());
+    if (this.#savepoint === undefined) this.commit([], true);
+    return results;
+  }
+
+  protected appendAt(events: Page, timeMs: number): Pushed[] {
+    return unpack(events).map((row) => {
       const key = `${row.project}/${row.key}`;
       const earlier = this.#keys.get(key);
       if (earlier !== undefined) return { id: earlier, duplicate: true };
@@ -89,8 +98,6 @@ export class MemoryStore implements Store {
       if (row.key) this.#keys.set(key, BigInt(this.#end));
       return { id: BigInt(this.#end), duplicate: false };
     });
-    if (this.#savepoint === undefined) this.commit([], true);
-    return results;
   }
 
   read({ after, through, backward, maxEvents, maxBytes, recordKey }: Query): Scan {
@@ -214,7 +221,8 @@ export class MemoryStore implements Store {
 
   #prune(through: bigint): void {
     if (through > this.#pruned) this.#pruned = through;
-    this.#dropped += this.#log.splice(0, Number(through) - this.#dropped).length;
+    this.#log.splice(0, Number(through) - this.#dropped);
+    this.#dropped = Number(this.#pruned);
     for (const [key, id] of this.#keys) {
       if (id > through) break;
       this.#keys.delete(key);
@@ -243,7 +251,14 @@ export class MemoryStore implements Store {
     return () => this.#listeners.delete(ring);
   }
 
-  close(): void {
+  protected clear(): void {
     this.#log.length = 0;
+    this.#dropped = 0;
+    this.#pruned = 0n;
+    for (const table of [this.#keys, this.#cursors, this.#marks, this.#groups, this.#records]) table.clear();
+  }
+
+  close(): void {
+    this.clear();
   }
 }

@@ -8,7 +8,7 @@ import { MemoryStore } from "./memory-store.js";
 import type { Options } from "./options.js";
 import { Queue } from "./queue.js";
 import { object, text } from "./scalars.js";
-import { LIBRARY_NAMES } from "./sqlite/library.js";
+import { checkLibrary, LIBRARY_NAMES } from "./sqlite/library.js";
 import { SqliteStore } from "./sqlite/store.js";
 import { ZONE_FILES } from "./zone-files.js";
 
@@ -37,6 +37,7 @@ export async function open(path: string, options: FileOptions = {}): Promise<Que
   if (sqlite !== undefined && !LIBRARY_NAMES.includes(sqlite)) {
     throw new EvqError("invalid", "sqlite names no library", `give ${LIBRARY_NAMES.join(" or ")}`);
   }
+  checkLibrary(sqlite);
   const queue = new Queue(await compile(readFile), new SqliteStore(file, Date.now, sqlite), general, ZONE_FILES);
   if (LOOKS_LIKE_NO_PATH.test(path)) {
     options.onWarning?.(

@@ -1,6 +1,7 @@
 // What callers pass in.
 
 import type { Event } from "./event.js";
+import type { ClaimState, Lease } from "./results.js";
 
 /** How to open a queue. */
 export interface Options {
@@ -109,6 +110,16 @@ export interface ListOptions extends Abortable {
   waitMs?: number;
 }
 
+export interface TailOptions extends Abortable {
+  filter?: Filter | Accept;
+  /** Starts with the last so many events. Default 20. */
+  last?: number;
+  /** Starts with the events of this much past time. This overrides `last`. */
+  withinMs?: number;
+  /** Goes on with new events as they come. */
+  follow?: boolean;
+}
+
 export interface WatchOptions extends Abortable {
   /** The cursor moves past the events that do not pass. */
   filter?: Filter | Accept;
@@ -144,6 +155,51 @@ export interface NextOptions extends Abortable {
   /** If no event is free, waits this long for one. */
   waitMs?: number;
 }
+
+/**
+ * What it returns is stored as the result, and an exception fails the attempt. The signal says that
+ * the attempt no longer counts: it has timed out, was cancelled or has lost its lease.
+ */
+export type Handler = (lease: Lease, signal: AbortSignal) => unknown;
+
+/** Here a lease lasts 30 s by default, and is renewed until its handler ends. */
+export interface WorkOptions extends Omit<NextOptions, "waitMs"> {
+  /** How many handlers run at once; 1 to 256. Default 1. */
+  jobs?: number;
+  /** Fails an attempt that takes longer, once its handler has ended. */
+  timeoutMs?: number;
+  /** A ceiling for the doubling of the back-off. */
+  maxBackoffMs?: number;
+  /** Ends after so many attempts. */
+  maxEvents?: number;
+  /** Ends after this long with nothing to run. */
+  idleTimeoutMs?: number;
+}
+
+export interface ClaimsOptions extends Abortable {
+  /** By default all groups. */
+  group?: string;
+  state?: ClaimState;
+  worker?: string;
+  event?: number;
+}
+
+/** It needs one of `olderThanMs` and `keep`. */
+export interface PruneOptions {
+  olderThanMs?: number;
+  /** How many of the newest events stay. */
+  keep?: number;
+  /** Only says what would go. */
+  dryRun?: boolean;
+  /** Also deletes what a worker, feed or group has not finished. */
+  force?: boolean;
+  /** Rewrites the file afterwards, to give its free space back. */
+  vacuum?: boolean;
+}
+
+/** A worker's cursor, a feed, a whole group, or only a group's position for exactly one filter. */
+export type Forgotten =
+  { worker: string } | { project: string; consumer?: string } | { group: string; filter?: Filter };
 
 /** Names an attempt, perhaps one that another process began. A `Lease` is one. */
 export interface Ticket {
@@ -220,6 +276,8 @@ export interface FeedOptions extends Abortable {
   /** The most events in a new batch. Default 1,000. */
   maxBatch?: number;
 }
+
+export type DrainOptions = Omit<FeedOptions, "start" | "maxBatch">;
 
 export interface TakeOptions extends FeedOptions {
   /** If the feed has no events, waits this long for one. */

@@ -1,3 +1,5 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
 import {
   type Collect,
   collectLeases,
@@ -31,6 +33,8 @@ import {
   type Lease,
   leasesOf,
   type Loaded,
+  type Pruned,
+  prunedOf,
   type Pushed,
   type Settled,
 } from "./results.js";
@@ -41,14 +45,21 @@ import type { Store } from "./store.js";
 import { type Cancelled, cancelledOf, type Finished, finishedOf, type Story, storyOf } from "./story.js";
 import { type Items, itemsOf, type Stream, TaskStream } from "./stream.js";
 import { type Timer, type TimerLine, timerOf } from "./timer.js";
+import * as upkeep from "./upkeep.js";
 import type * as wit from "./wit.js";
+import { work } from "./work.js";
 import { NO_ZONES, type Zones } from "./zones.js";
+
+/** Where the runtime has no such symbol, compilers of `await using` look for this one. */
+const ASYNC_DISPOSE = (Symbol as { asyncDispose?: symbol }).asyncDispose ?? Symbol.for("Symbol.asyncDispose");
 
 /**
  * One connection to a queue, which any number of calls may use at once. A call settles when its
  * result is committed. Reading a queue that does not exist finds nothing; the first write creates it.
  */
 export class Queue {
+  /** `close`, for `await using`. */
+  declare [Symbol.asyncDispose]: () => Promise<void>;
   readonly #engine: Engine;
   readonly #zones: Zones;
   /** For each call under way, what `close` does about it. */
@@ -59,6 +70,7 @@ export class Queue {
   /** @internal */
   constructor(component: Component, store: Store, options: api.Options, zones: Zones = NO_ZONES) {
     this.#zones = zones;
+    Object.defineProperty(this, ASYNC_DISPOSE, { value: () => this.close() });
     this.#engine = new Engine(component, store, commands.settings(options), (message) => options.onWarning?.(message));
   }
 
@@ -131,6 +143,11 @@ export class Queue {
     return this.#events(commands.list(options));
   }
 
+  /** Reads the latest events, and keeps no state. */
+  tail(options: api.TailOptions = {}): Stream<Event> {
+    return this.#events(commands.tail(options));
+  }
+
   /**
    * Follows the log from the worker's cursor. An event counts as handled once the next is asked
    * for, so if the loop breaks or throws, the event in hand comes again. A newer watch under the
@@ -175,6 +192,28 @@ export class Queue {
    */
   async claimBatch(worker: string, count: number, options: api.NextOptions = {}): Promise<Lease[]> {
     return (await this.#waitFor(commands.claimBatch(worker, count, options), collectLeases)) ?? [];
+  }
+
+  /**
+   * Leases events and calls `handler` on each, renewing the leases meanwhile. After an abort or
+   * `close` no handler starts, and it settles once those that run have ended.
+   */
+  async work(worker: string, handler: api.Handler, options: api.WorkOptions = {}): Promise<void> {
+    const command = work(worker, handler, options);
+    await this.#waitFor(command, countLines).finally(() => command.handlers.stopAll());
+    command.signal?.throwIfAborted();
+  }
+
+  /** Lists claims and leases, by group and event. */
+  claims(options: api.ClaimsOptions = {}): Stream<Claim & { readonly group: string }> {
+    return this.#stream(upkeep.claims(options), ({ tag, val }) =>
+      tag === "claims" ? itemsOf(...val.map((claim) => ({ ...claimOf(claim), group: claim.group }))) : itemsOf(),
+    );
+  }
+
+  /** Frees anyone's claim or lease. A dead event gets all its attempts again. */
+  async forceRelease(id: number, options: { group?: string } = {}): Promise<Claim> {
+    return this.#change(upkeep.forceRelease(id, options));
   }
 
   /** Extends a lease from now: by `leaseMs`, or by its own length. */
@@ -271,6 +310,21 @@ export class Queue {
   /** Reads who is behind and what is stuck. */
   async status(options: api.StatusOptions = {}): Promise<Status> {
     return expected((await this.#result(outcomes.status(options), collectLines(statusOf)))[0]);
+  }
+
+  /** Deletes from the start of the log, up to the first event that a worker, feed or group still needs. */
+  async prune(options: api.PruneOptions): Promise<Pruned> {
+    return prunedOf(await this.#ask(upkeep.prune(options), "pruned"));
+  }
+
+  /** Drops what is saved of an abandoned consumer, and returns whether there was anything. */
+  async forget(consumer: api.Forgotten): Promise<boolean> {
+    return this.#ask(upkeep.forget(consumer), "forgotten");
+  }
+
+  /** Reads a feed's backlog. Its cursor moves only if the stream is read to its end. */
+  drain(options: api.DrainOptions = {}): Stream<Event> {
+    return this.#events(commands.drain(options));
   }
 
   /** Delivers a feed's batch in flight, or a new one, if it has any events. */

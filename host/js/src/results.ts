@@ -92,6 +92,22 @@ export interface Acked {
   readonly cursor: number;
 }
 
+/** The result of a prune. */
+export interface Pruned {
+  /** How many events were deleted, or would be. */
+  readonly events: number;
+  /** The id through which events are now pruned, or would be. */
+  readonly through: number;
+  /** Who kept more from being deleted, each with the id through which it has finished. */
+  readonly heldBy: { readonly kind: "worker" | "feed" | "group"; readonly name: string; readonly position: number }[];
+}
+
+/** @internal */
+export function prunedOf({ events, through, heldBy }: wit.Pruned): Pruned {
+  const holders = heldBy.map((holder) => ({ ...holder, position: Number(holder.position) }));
+  return { events: Number(events), through: Number(through), heldBy: holders };
+}
+
 /** @internal For a result that the WIT promises. */
 export function expected<T>(result: T | undefined): T {
   if (result === undefined) throw new EvqError("storage", "the queue component gave no result", "this is a bug in evq");

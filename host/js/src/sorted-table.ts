@@ -22,6 +22,10 @@ export class SortedTable<Row extends Key, Key extends object> {
 
   constructor(private readonly compare: (a: Key, b: Key) => number) {}
 
+  clear(): void {
+    this.#blocks.length = 0;
+  }
+
   get(key: Key): Row | undefined {
     return this.#locate(key).found;
   }

@@ -17,6 +17,8 @@ export type Store = typeof Imports & {
   raiseFormat(format: number): void;
   /** Calls `ring` whenever something may have been committed, until the result is called. */
   listen(ring: () => void): () => void;
+  /** For a store that must prepare for each step of a task, or save after it. */
+  exclusively?<T>(step: () => T): Promise<T>;
   close(): void;
 };
 

@@ -15,7 +15,8 @@ export type {
   Scan,
   StoreError,
 } from "./generated/interfaces/evq-queue-store.js";
-export type { Report, Sleep, Step, Task, Verdicts } from "./generated/interfaces/evq-queue-tasks.js";
+export type { ConsumerName, PruneRequest } from "./generated/interfaces/evq-queue-upkeep.js";
+export type { HandlerOutcome, Report, Sleep, Step, Task, Verdicts } from "./generated/interfaces/evq-queue-tasks.js";
 export type {
   ClaimState,
   Error,
@@ -25,8 +26,9 @@ export type {
   Pushed,
   Settings,
   Start,
+  StopRule,
 } from "./generated/interfaces/evq-queue-types.js";
-export type { Batch, Claim, ClaimOutcome, Value } from "./generated/interfaces/evq-queue-values.js";
+export type { Batch, Claim, ClaimOutcome, Pruned, Value } from "./generated/interfaces/evq-queue-values.js";
 export type { Begun, EventKey, Read, Rows } from "./generated/interfaces/evq-store-transactions.js";
 export type {
   Action,
@@ -37,5 +39,6 @@ export type {
   Settle,
   Subject,
   Ticket,
+  Work,
 } from "./generated/interfaces/exports/evq-requests-requests.js";
 export type { Root as World } from "./generated/queue.js";

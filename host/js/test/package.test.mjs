@@ -8,6 +8,7 @@ import { before, describe, it } from "node:test";
 import { fileURLToPath } from "node:url";
 import { evq } from "./support/cli.mjs";
 import { newFolder } from "./support/folder.mjs";
+import { RUNTIMES } from "./support/runtimes.mjs";
 
 const here = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 const examplesOf = (path) =>
@@ -59,9 +60,18 @@ describe("the packed package", () => {
     );
   });
 
-  it("has a browser entry with no `open`", () => {
+  it("has its licences, and says at once if no SQLite loads", () => {
+    assert.match(readFileSync(join(folder, "node_modules/evq/dist/LICENSE-MIT"), "utf8"), /MIT/);
+    const program = 'import("evq").then(({ open }) => open("x.db", { sqlite: "better-sqlite3" })).catch(console.log)';
+    assert.match(run(RUNTIMES["Node 24"][0], "-e", program), /no SQLite loads \(better-sqlite3: /);
+  });
+
+  it("has the same names in its browser entry", () => {
     const names = (...flags) =>
       run(process.execPath, ...flags, "--input-type=module", "-e", 'console.log(...Object.keys(await import("evq")))');
-    assert.deepEqual([names(), names("--conditions=browser")], ["EvqError open openMemory\n", "EvqError openMemory\n"]);
+    assert.deepEqual(
+      [names(), names("--conditions=browser")],
+      ["EvqError open openMemory\n", "EvqError open openMemory\n"],
+    );
   });
 });

@@ -5,8 +5,8 @@
 
 import { fstatSync, readdirSync } from "node:fs";
 import { createRequire } from "node:module";
-import { describe } from "../error.js";
-import { failed, StoreFault } from "../store.js";
+import { describe, EvqError } from "../error.js";
+import { StoreFault } from "../store.js";
 import { attempt, examine, isSameFile, type SideFiles } from "./side-files.js";
 
 export const LIBRARY_NAMES = ["better-sqlite3", "node:sqlite"] as const;
@@ -48,6 +48,7 @@ function requireBetterSqlite(file: string): typeof import("better-sqlite3") {
 
 function loadOwnBetterSqlite(): typeof import("better-sqlite3") {
   const file = require.resolve("better-sqlite3");
+  if (parseInt(process.versions.node) >= 24) throw new Error("version 12 can abort Node 24; import version 13 first");
   unusable.add(file);
   const BetterSqlite = requireBetterSqlite(file);
   unusable.delete(file);
@@ -122,7 +123,13 @@ function load(names: LibraryName[]): [LibraryName, Connect] {
       causes.push(`${name}: ${describe(error).split("\n", 1).join()}`);
     }
   }
-  throw failed(`no SQLite loads (${causes.join("; ")})`, "install better-sqlite3, or use Node 22.16 or later");
+  const remedy = "run `npm rebuild better-sqlite3`, or use Node 22.16 or later";
+  throw new EvqError("storage", `no SQLite loads (${causes.join("; ")})`, remedy);
+}
+
+/** Throws if files cannot work in this process. Later loads then cannot fail. */
+export function checkLibrary(named: LibraryName | undefined): void {
+  load(named ? [named] : preferred());
 }
 
 /** The libraries through which this package has each path open, once for each connection. */
