@@ -16,7 +16,17 @@ pub fn run() {
     let [node, cli, bare] =
         race(LONG_RUNS, replays(data::queue(MILLION)).each_ref().map(String::as_str));
     report::times("Node, replay of 1M events", "`list`", [node, cli], AtMost(3.0));
-    report::times("Node, replay of 1M events", "better-sqlite3 alone", [node, bare], Goal::None);
+    report::times("Node, replay of 1M events", "better-sqlite3 alone", [node, bare], AtMost(1.1));
+
+    for (work, batch, least) in [("singly", 1, 0.5), ("in batches of 128", 128, 2.0)] {
+        let rates = in_turns(LONG_RUNS, |side, run| {
+            let peer = ["evq", "plainjob"][side];
+            let arguments = format!("{peer}-{batch}-{run}.db 10000 {batch} `{}`", data::payload(1));
+            output(&format!("{} {peer} {arguments}", script("claims"))).trim().parse().unwrap()
+        });
+        let work = format!("Node, claim and finish {work}, no sync");
+        report::rates(&work, "plainjob, singly", rates, Goal::AtLeast(least));
+    }
 
     let loads = [script("load"), "evq push --stdin --db".into()];
     let times = in_turns(LONG_RUNS, |side, _| {

@@ -12,9 +12,17 @@ pub fn run() {
     let filtered = format!("{plain} {filter}");
     let piped = format!("sh -c `{plain} | jq -c 'select(.payload.level == 3)'`");
     assert_eq!(output(&filtered), output(&piped));
-    let [filtered, plain, piped] = race(LONG_RUNS, [&filtered, &plain, &piped]);
+    let by_type =
+        format!("{plain} --filter `{}=task.*`", plugin.replace("payload_field", "type_regex"));
+    let [by_type, filtered, plain, piped] = race(LONG_RUNS, [&by_type, &filtered, &plain, &piped]);
+    report::times(
+        "`list`, 1M events through `type-regex`",
+        "no plugin",
+        [by_type, plain],
+        AtMost(1.5),
+    );
     let work = "`list`, 1M events through `payload-field`";
-    report::times(work, "no plugin", [filtered, plain], AtMost(3.0));
+    report::times(work, "no plugin", [filtered, plain], AtMost(2.5));
     report::times(work, "`list` piped into `jq -c 'select(…)'`", [filtered, piped], AtMost(0.2));
 
     let plain = format!("evq list --limit 5 --db {}", data::queue(1000));

@@ -162,7 +162,8 @@ impl<'a> Run<'a> {
                 Step::Sleep(until) => sleep(self.instance, until, io, &mut self.reports),
                 Step::ReadInput => self.reports.push(io.read_input()),
                 Step::LoadPlugins(plugins) => {
-                    self.reports.push(Report::PluginsLoaded(self.plugins.load(&plugins)))
+                    let loaded = self.plugins.load(&plugins, &mut |message| io.note(message));
+                    self.reports.push(Report::PluginsLoaded(loaded));
                 }
                 Step::Judge(events) => {
                     self.reports.push(Report::Verdicts(self.plugins.judge(&events)))

@@ -108,6 +108,7 @@ fn a_file_that_is_no_plugin_says_why_and_changes_nothing() {
     let place = with_events(1);
     place.write("text.wasm", "(module)");
     place.write("empty.wasm", wat::parse_str("(component)").unwrap());
+    place.write("async.wasm", wat::parse_str("(component (type (stream u8)))").unwrap());
     place.write("future.wasm", module("2.0.0", "", "i32.const 1"));
     place.write("short.wasm", &module("1.0.0", "", "i32.const 1")[..60]);
     place.write(
@@ -121,6 +122,7 @@ fn a_file_that_is_no_plugin_says_why_and_changes_nothing() {
         ("empty", "another world"),
         ("future", "evq:filter/plugin@2.0.0"),
         ("short", "core module"),
+        ("async", "a feature of WebAssembly that evq leaves off"),
         ("preview1", "wasi_snapshot_preview1"),
     ] {
         assert_eq!(
@@ -223,19 +225,89 @@ fn a_new_plugin_builds_as_it_stands() {
         )),
         [1]
     );
+
+    // An error, and then a panic, in the middle of a page.
+    let faults =
+        r#"match event.id { 2 => Err("no".into()), 5 => panic!("at five"), _ => Ok(true) }"#;
+    let source = place.read("urgent/src/lib.rs");
+    place.write("urgent/src/lib.rs", source.replace("Ok(event.payload.contains(&self.0))", faults));
+    cargo_build(&place.path("urgent"));
+    place.fill("t", 4);
+    let list = format!("list --filter '{}'", plugin.display());
+    assert_eq!(ids(&place.run(&list).ends(3, "event 2: no")), [1]);
+    let skipping = place.run(&format!("{list} --on-filter-error skip"));
+    assert!(skipping.err.contains("event 5: it trapped"), "{skipping:?}");
+    assert_eq!(ids(&skipping.ends(0, "at five")), [1, 3, 4, 6, 7]);
+}
+
+#[test]
+fn a_plugin_of_the_first_release_still_loads() {
+    let plugin = format!("{REPOSITORY}/tests/fixtures/release-1/payload_field.wasm");
+    assert_eq!(with_tasks().ids(&format!("list --filter '{plugin}=status=open'")), [1]);
+}
+
+const PRINT: &str = r#"(import "wasi:cli/stdout@0.2.0" "get-stdout" (func $stdout (result i32)))
+    (import "wasi:io/streams@0.2.0" "[method]output-stream.blocking-write-and-flush" (func $write (param i32 i32 i32 i32)))"#;
+const PRINT_LEAK: &str = "(call $write (call $stdout) (i32.const 32) (i32.const 4) (i32.const 96))";
+
+#[test]
+fn a_check_tries_an_event_and_shows_what_was_printed() {
+    let place = Place::quick();
+    place.write("p.wasm", module("1.0.0", PRINT, &format!("{PRINT_LEAK} i32.const 0")));
+    let line = place.json("filter check p.wasm --type t");
+    assert_eq!((&line["accepted"], &line["printed"]), (&json!(false), &json!("LEAK")));
+    place.write("p.wasm", module("1.0.0", PRINT, &format!("{PRINT_LEAK} unreachable")));
+    place.run("filter check p.wasm --type t").ends(3, r#"it last printed "LEAK""#);
+}
+
+#[test]
+fn a_plugin_that_prints_works_in_a_tokio_task() {
+    let place = with_events(2);
+    place.write("p.wasm", module("1.0.0", PRINT, &format!("{PRINT_LEAK} {ODD_IDS}")));
+    let list = evq::List::new().filter(evq::Filter::new().plugin(place.path("p.wasm"), ""));
+    let mut queue = evq::Queue::open(place.path("events.db")).unwrap();
+    let read = async { Vec::from_iter(queue.list(&list).unwrap().map(|event| event.unwrap().id)) };
+    assert_eq!(tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(read), [1]);
+}
+
+#[test]
+fn a_plugin_may_import_http_and_reaches_nothing_by_it() {
+    let imports = format!(
+        r#"{SLEEP} (import "wasi:http/types@0.2.0" "subscribe" (func $http (result i32)))"#
+    );
+    let place = with_events(2);
+    misbehaving(&place, &imports, "(drop (call $http))");
+    assert_eq!(ids(&place.run("list --filter p.wasm").ends(3, "it called wasi:http/types")), [1]);
+}
+
+#[test]
+fn the_cache_drops_its_oldest_entries_beyond_its_bound() {
+    let cache = tempfile::tempdir().unwrap();
+    let place = with_events(1).with("XDG_CACHE_HOME", cache.path());
+    let entries = cache.path().join("evq/plugins");
+    place.write("p.wasm", module("1.0.0", "", "i32.const 1"));
+    place.ok("list --filter p.wasm");
+    for (name, day) in [("older", 1), ("newer", 2)] {
+        let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(day * 86_400);
+        let file = fs::File::create(entries.join(name)).unwrap();
+        file.set_len(300 << 20).unwrap();
+        file.set_times(fs::FileTimes::new().set_accessed(time).set_modified(time)).unwrap();
+    }
+    place.write("p.wasm", module("1.0.0", "", ODD_IDS));
+    place.ok("list --filter p.wasm");
+    assert!(!entries.join("older").exists());
+    assert_eq!(fs::read_dir(&entries).unwrap().count(), 3);
 }
 
 #[test]
 #[ignore = "needs componentize-py on PATH: see docs/development.md"]
 fn a_python_plugin_works() {
     let place = with_tasks();
-    let script = format!(
-        "cp '{REPOSITORY}/guest/filters/python/has_key.py' . && \
-         componentize-py -d '{REPOSITORY}/wit/filter' -w filter componentize has_key -o has_key.wasm"
-    );
-    place.shell(&script).ok();
-    assert_eq!(place.ids("list --filter has_key.wasm=status"), [1, 2]);
-    assert_eq!(place.ids("list --filter has_key.wasm=note"), [1]);
+    place.ok("filter new word --lang python");
+    let build = "componentize-py -d wit -w filter componentize word_filter -o filter.wasm";
+    place.shell(&format!("cd word && {build}")).ok();
+    assert_eq!(place.ids("list --filter word/filter.wasm=level"), [1, 2]);
+    assert_eq!(place.ids("list --filter word/filter.wasm=urgent"), [1]);
 }
 
 #[test]

@@ -10,8 +10,8 @@ use cargo_lock::Lockfile;
 use sha2::{Digest, Sha256};
 
 const SOURCES: [&str; 3] = ["guest/queue/Cargo.toml", "guest/queue/src", "wit"];
-/// The interface of plugins, which the host calls and the component never sees.
-const NOT_A_SOURCE: &str = "wit/filter";
+/// The interfaces of plugins, which the host calls and the component never sees.
+const NOT_SOURCES: [&str; 2] = ["wit/filter", "wit/filter-pages"];
 
 pub fn of_inputs(root: &Path) -> Result<String> {
     let mut hash = Sha256::new();
@@ -26,7 +26,7 @@ pub fn of_inputs(root: &Path) -> Result<String> {
 }
 
 fn add_files(hash: &mut Sha256, root: &Path, path: &str) -> Result<()> {
-    if path == NOT_A_SOURCE {
+    if NOT_SOURCES.contains(&path) {
         return Ok(());
     }
     if root.join(path).is_file() {

@@ -3,7 +3,8 @@
 //! An entry is machine code that will be run, so it is used only if it belongs to this user, nobody
 //! else can write to it, and its checksum fits both its content and its key.
 
-use std::fs::{DirBuilder, File, Metadata};
+use std::cmp::Reverse;
+use std::fs::{self, DirBuilder, File, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
@@ -18,6 +19,8 @@ use wasmtime::component::Component;
 use super::engine_error;
 
 const CHECKSUM_BYTES: usize = 32;
+/// Room for a dozen plugins that each carry an interpreter.
+const KEPT_BYTES: u64 = 512 << 20;
 
 pub fn get_or_compile(
     engine: &Engine,
@@ -84,6 +87,24 @@ fn keep(folder: &Path, key: &str, code: &[u8]) -> io::Result<()> {
         file.write_all(code)?;
         file.write_all(&checksum(key, code)?)?;
         file.persist(folder.join(key))?;
+        evict(folder)?;
+    }
+    Ok(())
+}
+
+/// Removes the entries that were used longest ago. One that is running stays mapped.
+fn evict(folder: &Path) -> io::Result<()> {
+    let entries = fs::read_dir(folder)?.flatten();
+    let mut entries =
+        Vec::from_iter(entries.filter_map(|it| Some((it.path(), it.metadata().ok()?))));
+    entries.sort_by_key(|(_, file)| Reverse(file.atime().max(file.mtime())));
+    let mut total_bytes = 0;
+    for (path, file) in entries {
+        total_bytes += file.len();
+        if total_bytes > KEPT_BYTES {
+            // Another process may have been quicker.
+            let _ = fs::remove_file(path);
+        }
     }
     Ok(())
 }

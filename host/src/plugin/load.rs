@@ -6,12 +6,16 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use wasmparser::{Validator, WasmFeatures};
 use wasmtime::Engine;
 use wasmtime::component::{Component, ComponentExportIndex};
 
 use super::{cache, engine_error, sandbox, ticker};
 
 const INTERFACE: &str = "evq:filter/plugin@1.0.0";
+const PAGES_INTERFACE: &str = "evq:filter-pages/pages@1.0.0";
+/// A plugin of this size takes seconds to compile.
+const SLOW_BYTES: usize = 4 << 20;
 /// Several times the size of a plugin that carries a whole Python.
 const FILE_BYTES: u64 = 128 << 20;
 
@@ -33,15 +37,22 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn load(path: &Path) -> Result<Self> {
+    pub fn load(path: &Path, note: &mut dyn FnMut(&str)) -> Result<Self> {
         let wasm = read(path).context("cannot read it")?;
         ensure!(wasm.len() as u64 <= FILE_BYTES, "it is larger than the limit of 128 MiB");
         let engine = engine()?;
         let component = cache::get_or_compile(engine, &wasm, || {
-            engine
-                .precompile_component(&as_component(&wasm)?)
-                .map_err(engine_error)
-                .context("it is not valid WebAssembly")
+            if wasm.len() >= SLOW_BYTES {
+                note(&format!("compiling {}, which takes a while this once", path.display()));
+            }
+            let wasm = as_component(&wasm)?;
+            engine.precompile_component(&wasm).map_err(|error| {
+                let mut any_feature = Validator::new_with_features(WasmFeatures::all());
+                engine_error(error).context(match any_feature.validate_all(&wasm) {
+                    Ok(_) => "it needs a feature of WebAssembly that evq leaves off",
+                    Err(_) => "it is not valid WebAssembly",
+                })
+            })
         })?;
         Ok(Program { component })
     }
@@ -52,6 +63,11 @@ impl Program {
             .imports(self.component.engine())
             .map(|(name, _)| name.into())
             .collect()
+    }
+
+    pub fn page_function(&self) -> Option<ComponentExportIndex> {
+        let interface = self.component.get_export_index(None, PAGES_INTERFACE)?;
+        self.component.get_export_index(Some(&interface), "accept-page")
     }
 
     /// Finds a function of the plugin interface.

@@ -2,8 +2,10 @@
 
 mod cache;
 mod load;
+mod printed;
 mod sandbox;
 mod ticker;
+mod wasi;
 
 use std::path::Path;
 use std::thread;
@@ -29,19 +31,25 @@ type Panel = Vec<(String, Sandbox)>;
 #[derive(Default)]
 pub struct Plugins {
     first: Panel,
-    /// Judges the second half of each large page on another thread, once a read proves long.
+    /// Judges the second half of each large page on another thread, once a read proves long and a
+    /// plugin takes no pages.
     second: Option<Panel>,
     large_pages: u32,
 }
 
 impl Plugins {
     /// Returns the type patterns that each plugin wants.
-    pub fn load(&mut self, plugins: &[Plugin]) -> Result<Vec<Vec<String>>, PluginFailure> {
+    pub fn load(
+        &mut self,
+        plugins: &[Plugin],
+        note: &mut dyn FnMut(&str),
+    ) -> Result<Vec<Vec<String>>, PluginFailure> {
         *self = Plugins::default();
         let load = |plugin: &Plugin| {
             let failure = |error| failure(&plugin.name, &error);
-            let program = Program::load(Path::new(&plugin.name)).map_err(failure)?;
-            let (sandbox, wanted) = Sandbox::new(&program, &plugin.config).map_err(failure)?;
+            let program = Program::load(Path::new(&plugin.name), note).map_err(failure)?;
+            let started = wasi::outside_tokio(|| Sandbox::new(&program, &plugin.config));
+            let (sandbox, wanted) = started.map_err(failure)?;
             self.first.push((plugin.name.clone(), sandbox));
             Ok(wanted)
         };
@@ -49,6 +57,13 @@ impl Plugins {
     }
 
     pub fn judge(&mut self, events: &Page) -> Verdicts {
+        wasi::outside_tokio(|| match self.first.iter().all(|(_, sandbox)| sandbox.takes_pages()) {
+            true => judge_page(&mut self.first, events),
+            false => self.judge_singly(events),
+        })
+    }
+
+    fn judge_singly(&mut self, events: &Page) -> Verdicts {
         let ticking = ticker::start();
         let large = events.len() >= LARGE_PAGE;
         self.large_pages = self.large_pages.saturating_add(large.into());
@@ -84,6 +99,29 @@ fn failure(plugin: &str, error: &anyhow::Error) -> PluginFailure {
 /// Wasmtime has an error type of its own. This keeps the text of all its causes.
 fn engine_error(error: wasmtime::Error) -> anyhow::Error {
     anyhow::anyhow!("{error:#}")
+}
+
+/// Asks each plugin once, and then about each event that one of them has left out.
+fn judge_page(panel: &mut Panel, events: &Page) -> Verdicts {
+    let ticking = ticker::start();
+    let mut accepted = vec![1; events.len()];
+    for (_, sandbox) in panel.iter_mut() {
+        let verdicts = sandbox.accept_page(events);
+        accepted.truncate(verdicts.len());
+        accepted.iter_mut().zip(verdicts).for_each(|(all, one)| *all &= u8::from(one != 0));
+    }
+    if accepted.len() == events.len() {
+        return Verdicts { accepted, failure: None };
+    }
+    let rest = judge(panel, events.rows().skip(accepted.len()), &ticking);
+    accepted.extend(rest.accepted);
+    Verdicts { accepted, failure: rest.failure }
+}
+
+/// One plugin's verdict on one event.
+pub fn try_out(sandbox: &mut Sandbox, event: &Row) -> anyhow::Result<bool> {
+    let _ticking = ticker::start();
+    sandbox.accept(event)
 }
 
 fn judge<'a>(

@@ -2,17 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
-use wasmtime::component::{
-    ComponentExportIndex, ComponentType, InstancePre, Linker, Lower, ResourceTable, TypedFunc,
-};
-use wasmtime::{ResourceLimiter, Store, StoreContextMut, Trap};
-use wasmtime_wasi::clocks::WasiClocksView;
-use wasmtime_wasi::p2::bindings::clocks::monotonic_clock::Host as _;
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use anyhow::{Result, anyhow, bail};
+use wasmtime::component::{ComponentExportIndex, ComponentType, InstancePre, Lower, TypedFunc};
+use wasmtime::{ResourceLimiter, Store, Trap};
+use wasmtime_wasi::{WasiCtxView, WasiView};
 
-use super::{Program, engine_error, ticker};
+use super::printed::Printed;
+use super::{Program, engine_error, ticker, wasi};
 use crate::page::Row;
+use crate::wit::Page;
 
 /// Room for an interpreter and a few copies of the largest payload.
 pub const MEMORY_BYTES: usize = 128 << 20;
@@ -21,7 +19,6 @@ const CALL_TICKS: u64 = (CALL_BUDGET.as_millis() / ticker::TICK.as_millis()) as 
 const OVERDUE: &str = "it ran past its time budget of 1 s";
 /// These bound what a plugin can make the host allocate.
 const TABLE_ELEMENTS: usize = 1 << 20;
-const HANDLES: usize = 4096;
 const TRANSFER_BYTES: usize = 32 << 20;
 const MESSAGE_BYTES: usize = 1024;
 
@@ -39,21 +36,40 @@ struct Event<'a> {
 }
 
 type Accept<'a> = TypedFunc<(Event<'a>,), (Result<bool, String>,)>;
+type AcceptPage<'a> = TypedFunc<(&'a [u8], &'a str), (Vec<u8>,)>;
+
+struct Running {
+    store: Store<Grants>,
+    accept: Accept<'static>,
+    accept_page: Option<AcceptPage<'static>>,
+}
 
 pub struct Sandbox {
     linked: InstancePre<Grants>,
     functions: [ComponentExportIndex; 2],
+    /// None if the plugin has no such function, or once that has failed.
+    page_function: Option<ComponentExportIndex>,
     config: String,
+    printed: Printed,
     /// None after a trap; the next event gets a fresh instance.
-    running: Option<(Store<Grants>, Accept<'static>)>,
+    running: Option<Running>,
 }
 
 impl Sandbox {
     /// Also returns the type patterns that the plugin wants.
     pub fn new(program: &Program, config: &str) -> Result<(Self, Vec<String>)> {
         let functions = [program.export("configure")?, program.export("accept")?];
-        let mut sandbox =
-            Sandbox { linked: link(program)?, functions, config: config.into(), running: None };
+        // The epoch interrupts only running code. So no timer lasts beyond the budget: a plugin that
+        // sleeps on one wakes up overdue, and is stopped then.
+        let linked = wasi::link(program, CALL_BUDGET + 3 * ticker::TICK)?;
+        let mut sandbox = Sandbox {
+            linked,
+            functions,
+            page_function: program.page_function(),
+            config: config.into(),
+            printed: Printed::default(),
+            running: None,
+        };
         let _ticking = ticker::start();
         let wanted = sandbox.start()?;
         Ok((sandbox, wanted))
@@ -63,15 +79,17 @@ impl Sandbox {
     pub fn twin(&self) -> Result<Self> {
         let linked = self.linked.clone();
         let config = self.config.clone();
-        let mut twin = Sandbox { linked, functions: self.functions, config, running: None };
+        let mut twin =
+            Sandbox { linked, config, printed: Printed::default(), running: None, ..*self };
         twin.start().map(|_| twin)
     }
 
     fn start(&mut self) -> Result<Vec<String>> {
         let mut store = Store::new(self.linked.engine(), Grants::default());
+        self.printed = store.data().wasi.printed.clone();
         store.limiter(|grants| &mut grants.usage);
         store.set_hostcall_fuel(TRANSFER_BYTES);
-        store.set_max_component_handles(HANDLES);
+        store.set_max_component_handles(wasi::HANDLES);
         store.set_epoch_deadline(CALL_TICKS);
         let instance =
             self.linked.instantiate(&mut store).map_err(|error| explain(&store, &error))?;
@@ -80,19 +98,50 @@ impl Sandbox {
             .get_typed_func::<_, (Result<_, String>,)>(&mut store, self.functions[0])
             .map_err(mismatch)?;
         let accept = instance.get_typed_func(&mut store, self.functions[1]).map_err(mismatch)?;
+        let accept_page = self.page_function.map(|it| instance.get_typed_func(&mut store, it));
+        let accept_page = accept_page.transpose().map_err(mismatch)?;
         store.set_epoch_deadline(CALL_TICKS);
         let (wanted,) = configure
             .call(&mut store, (&*self.config,))
             .map_err(|error| explain(&store, &error))?;
         let wanted = wanted
             .map_err(|message| anyhow!("it refuses its configuration: {}", shorten(&message)))?;
-        self.running = Some((store, accept));
+        self.running = Some(Running { store, accept, accept_page });
         Ok(wanted)
+    }
+
+    /// The end of what its latest instance has printed.
+    pub fn printed(&self) -> String {
+        self.printed.text()
+    }
+
+    pub fn takes_pages(&self) -> bool {
+        self.page_function.is_some()
+    }
+
+    /// The verdicts on the first of some checked events, perhaps on none. Whatever goes wrong here,
+    /// `accept` meets it again and can name the event. The ticker must be running.
+    pub fn accept_page(&mut self, events: &Page) -> Vec<u8> {
+        let (Some(Running { store, accept_page: Some(accept_page), .. }), Ok(text)) =
+            (&mut self.running, str::from_utf8(&events.text))
+        else {
+            return Vec::new();
+        };
+        store.set_epoch_deadline(CALL_TICKS);
+        let accept_page: AcceptPage = *accept_page;
+        match accept_page.call(store, (&events.headers, text)) {
+            Ok((verdicts,)) if verdicts.len() <= events.len() => verdicts,
+            _ => {
+                self.page_function = None;
+                self.running = None;
+                Vec::new()
+            }
+        }
     }
 
     /// Judges a checked event. The ticker must be running.
     pub fn accept(&mut self, row: &Row) -> Result<bool> {
-        let Some((store, accept)) = &mut self.running else {
+        let Some(Running { store, accept, .. }) = &mut self.running else {
             return self.start().and_then(|_| self.accept(row));
         };
         let text =
@@ -127,77 +176,27 @@ fn shorten(message: &str) -> &str {
 }
 
 fn explain(store: &Store<Grants>, error: &wasmtime::Error) -> anyhow::Error {
-    match error.downcast_ref() {
+    let cause = match error.downcast_ref() {
         Some(Trap::Interrupt) => anyhow!(OVERDUE),
         Some(Trap::StackOverflow) => anyhow!("it overflowed its stack"),
         _ if store.data().usage.refused => anyhow!("it needed more than its 128 MiB of memory"),
         _ => anyhow!("it trapped: {}", shorten(&error.root_cause().to_string())),
+    };
+    match store.data().wasi.printed.text().trim() {
+        "" => cause,
+        printed => anyhow!("{cause}; it last printed {printed:?}"),
     }
-}
-
-fn link(program: &Program) -> Result<InstancePre<Grants>> {
-    let imports = program.imports();
-    if let Some(import) = imports.iter().find(|name| !name.starts_with("wasi:")) {
-        bail!("it imports {import}, and evq offers nothing but WASI");
-    }
-    let mut linker = Linker::new(program.component.engine());
-    let offered = if imports.is_empty() { Ok(()) } else { offer_wasi(&mut linker, program) };
-    offered
-        .and_then(|()| linker.instantiate_pre(&program.component))
-        .map_err(engine_error)
-        .context("it does not link")
-}
-
-fn offer_wasi(linker: &mut Linker<Grants>, program: &Program) -> wasmtime::Result<()> {
-    wasmtime_wasi::p2::add_to_linker_sync(linker)?;
-    // The epoch interrupts only running code. So no timer lasts beyond the budget: a plugin that
-    // sleeps on one wakes up overdue, and is stopped then.
-    let longest_ns = (CALL_BUDGET + 3 * ticker::TICK).as_nanos() as u64;
-    linker.allow_shadowing(true);
-    let mut clock = linker.instance("wasi:clocks/monotonic-clock@0.2.12")?;
-    clock.func_wrap(
-        "subscribe-duration",
-        move |mut store: StoreContextMut<Grants>, (ns,): (u64,)| {
-            Ok((store.data_mut().clocks().subscribe_duration(ns.min(longest_ns))?,))
-        },
-    )?;
-    clock.func_wrap(
-        "subscribe-instant",
-        move |mut store: StoreContextMut<Grants>, (at,): (u64,)| {
-            let mut clocks = store.data_mut().clocks();
-            let ns = at.saturating_sub(clocks.now()?);
-            Ok((clocks.subscribe_duration(ns.min(longest_ns))?,))
-        },
-    )?;
-    linker.allow_shadowing(false);
-    // Some toolchains import parts of WASI that evq lacks, such as HTTP, without using them.
-    if linker.instantiate_pre(&program.component).is_err() {
-        linker.define_unknown_imports_as_traps(&program.component)?;
-    }
-    Ok(())
 }
 
 #[derive(Default)]
 struct Grants {
-    /// Made at the first call into WASI.
-    wasi: Option<(WasiCtx, ResourceTable)>,
+    wasi: wasi::Nothing,
     usage: Usage,
 }
 
 impl WasiView for Grants {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        let (ctx, table) = self.wasi.get_or_insert_with(|| {
-            let mut table = ResourceTable::new();
-            table.set_max_capacity(HANDLES);
-            let mut nothing = WasiCtx::builder();
-            nothing
-                .allow_tcp(false)
-                .allow_udp(false)
-                .allow_ip_name_lookup(false)
-                .max_random_size(1 << 20);
-            (nothing.build(), table)
-        });
-        WasiCtxView { ctx, table }
+        self.wasi.view()
     }
 }
 

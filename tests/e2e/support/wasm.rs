@@ -24,12 +24,16 @@ package wasi:cli@0.2.0 {
     interface stdout { use wasi:io/streams@0.2.0.{output-stream}; get-stdout: func() -> output-stream; }
     interface environment { get-environment: func() -> list<tuple<string, string>>; }
 }
+package wasi:http@0.2.0 {
+    interface types { use wasi:io/poll@0.2.0.{pollable}; subscribe: func() -> pollable; }
+}
 package wasi:filesystem@0.2.0 {
     interface types { resource descriptor; }
     interface preopens { use types.{descriptor}; get-directories: func() -> list<tuple<descriptor, string>>; }
 }";
 const WASI_IMPORTS: &str = "import wasi:clocks/monotonic-clock@0.2.0; import wasi:cli/stdout@0.2.0; \
-    import wasi:cli/environment@0.2.0; import wasi:filesystem/preopens@0.2.0; export plugin;";
+    import wasi:cli/environment@0.2.0; import wasi:filesystem/preopens@0.2.0; \
+    import wasi:http/types@0.2.0; export plugin;";
 
 /// A core module as wit-bindgen would leave it. `body` runs for each event, sees its `$id`, and
 /// leaves the verdict. Memory from 64 to 1024 is free.

@@ -3,29 +3,26 @@
 
 #[path = "../../../queue/src/filter/condition/mod.rs"]
 mod condition;
-
-use std::sync::OnceLock;
+#[path = "../../../../host/template/rust/plugin.rs"]
+mod plugin;
 
 use condition::Condition;
-use exports::evq::filter::plugin::{Event, Guest};
+use plugin::{Event, Filter};
 
-wit_bindgen::generate!({ path: "../../../wit/filter", world: "filter" });
-
-static CONDITION: OnceLock<Condition> = OnceLock::new();
-
-struct Plugin;
-
-impl Guest for Plugin {
-    fn configure(config: String) -> Result<Vec<String>, String> {
-        let condition = Condition::parse(&config)
-            .ok_or("give a condition such as status=open or user.level>=3 after =")?;
-        CONDITION.get_or_init(|| condition);
-        Ok(Vec::new())
+impl Filter for Condition {
+    fn configure(config: String) -> Result<Self, String> {
+        let remedy = "give a condition such as status=open or user.level>=3 after =";
+        Condition::parse(&config).ok_or(remedy.into())
     }
 
-    fn accept(event: Event) -> Result<bool, String> {
-        Ok(CONDITION.get().ok_or("not configured")?.holds_for(&event.payload))
+    fn accept(&mut self, event: &Event) -> Result<bool, String> {
+        Ok(self.holds_for(event.payload))
     }
 }
 
-export!(Plugin);
+wit_bindgen::generate!({
+    path: ["../../../wit/filter", "../../../wit/filter-pages"],
+    world: "evq:filter-pages/pages-filter",
+    generate_all,
+});
+plugin::export_filter!(Condition);

@@ -1,32 +1,47 @@
 //! Accepts the events whose whole type matches a regular expression:
 //! `--filter 'type_regex.wasm=task\.(created|failed)'`.
 
-use std::sync::OnceLock;
+#[path = "../../../../host/template/rust/plugin.rs"]
+mod plugin;
 
-use exports::evq::filter::plugin::{Event, Guest};
+use plugin::{Event, Filter};
 use regex_lite::Regex;
 
-wit_bindgen::generate!({ path: "../../../wit/filter", world: "filter" });
+const TYPES_REMEMBERED: usize = 32;
 
-static PATTERN: OnceLock<Regex> = OnceLock::new();
+struct TypeRegex {
+    pattern: Regex,
+    /// A log has few types, and finding one here is quicker than matching it.
+    verdicts: Vec<(String, bool)>,
+}
 
-struct Plugin;
-
-impl Guest for Plugin {
-    fn configure(config: String) -> Result<Vec<String>, String> {
+impl Filter for TypeRegex {
+    fn configure(config: String) -> Result<Self, String> {
         if config.is_empty() {
             return Err("give a regular expression after =".into());
         }
         // Alone first, so that a stray bracket cannot pair with the ones put around it.
         let pattern = Regex::new(&config).and_then(|_| Regex::new(&format!("^(?:{config})$")));
-        let pattern = pattern.map_err(|error| error.to_string())?;
-        PATTERN.get_or_init(|| pattern);
-        Ok(Vec::new())
+        Ok(TypeRegex { pattern: pattern.map_err(|error| error.to_string())?, verdicts: Vec::new() })
     }
 
-    fn accept(event: Event) -> Result<bool, String> {
-        Ok(PATTERN.get().ok_or("not configured")?.is_match(&event.event_type))
+    fn accept(&mut self, event: &Event) -> Result<bool, String> {
+        if let Some((_, verdict)) =
+            self.verdicts.iter().find(|(known, _)| known == event.event_type)
+        {
+            return Ok(*verdict);
+        }
+        let verdict = self.pattern.is_match(event.event_type);
+        if self.verdicts.len() < TYPES_REMEMBERED {
+            self.verdicts.push((event.event_type.into(), verdict));
+        }
+        Ok(verdict)
     }
 }
 
-export!(Plugin);
+wit_bindgen::generate!({
+    path: ["../../../wit/filter", "../../../wit/filter-pages"],
+    world: "evq:filter-pages/pages-filter",
+    generate_all,
+});
+plugin::export_filter!(TypeRegex);

@@ -1,0 +1,19 @@
+// An evq filter plugin that accepts the events whose payload contains a word.
+//
+//     npm install && npm run build
+//     evq watch --worker me --filter filter.wasm=urgent
+
+let word = "";
+
+export const plugin = {
+  /** Takes the text after `=`, and returns the types to see, such as `task.*`. None is all. */
+  configure(config) {
+    word = config;
+    return [];
+  },
+
+  /** `event` has id, timestamp, eventType, worker, project, job, and payload as JSON text. */
+  accept(event) {
+    return event.payload.includes(word);
+  },
+};
