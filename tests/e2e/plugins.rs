@@ -281,6 +281,14 @@ fn a_plugin_may_import_http_and_reaches_nothing_by_it() {
 }
 
 #[test]
+fn a_plugin_may_import_a_missing_interface_of_a_package_that_is_offered() {
+    let imports = r#"(import "wasi:clocks/timezone@0.2.0" "utc-offset" (func $zone (result i32)))"#;
+    let place = with_events(2);
+    misbehaving(&place, imports, "(drop (call $zone))");
+    assert_eq!(ids(&place.run("list --filter p.wasm").ends(3, "wasi:clocks/timezone")), [1]);
+}
+
+#[test]
 fn the_cache_drops_its_oldest_entries_beyond_its_bound() {
     let cache = tempfile::tempdir().unwrap();
     let place = with_events(1).with("XDG_CACHE_HOME", cache.path());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use wasmtime::StoreContextMut;
 use wasmtime::component::types::ComponentItem;
-use wasmtime::component::{InstancePre, Linker, ResourceTable, ResourceType};
+use wasmtime::component::{Component, InstancePre, Linker, ResourceTable, ResourceType};
 use wasmtime_wasi::clocks::WasiClocksView;
 use wasmtime_wasi::p2::bindings::clocks::monotonic_clock::Host as _;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
@@ -24,15 +24,19 @@ pub fn link<T: WasiView>(program: &Program, longest_sleep: Duration) -> Result<I
     if let Some(import) = imports.iter().find(|name| !name.starts_with("wasi:")) {
         bail!("it imports {import}, and evq offers nothing but WASI");
     }
-    let mut linker = Linker::new(program.component.engine());
-    let offered = match imports.is_empty() {
-        true => Ok(()),
-        false => {
-            offer(&mut linker, longest_sleep).and_then(|()| trap_the_rest(&mut linker, program))
+    let component = &program.component;
+    let link_with = |add_traps: fn(&mut Linker<T>, &Component) -> wasmtime::Result<()>| {
+        let mut linker = Linker::new(component.engine());
+        if !imports.is_empty() {
+            offer(&mut linker, longest_sleep)?;
+            add_traps(&mut linker, component)?;
         }
+        linker.instantiate_pre(component)
     };
-    offered
-        .and_then(|()| linker.instantiate_pre(&program.component))
+    // Wasmtime's own traps also cover an interface that an offered package lacks. They come second,
+    // since they hide what is offered under any other version than Wasmtime's.
+    link_with(trap_other_packages)
+        .or_else(|_| link_with(Linker::define_unknown_imports_as_traps))
         .map_err(engine_error)
         .context("it does not link")
 }
@@ -58,10 +62,10 @@ fn offer<T: WasiView>(linker: &mut Linker<T>, longest_sleep: Duration) -> wasmti
 }
 
 /// Some toolchains import parts of WASI that evq lacks, such as HTTP, without using them.
-fn trap_the_rest<T>(linker: &mut Linker<T>, program: &Program) -> wasmtime::Result<()> {
-    let engine = program.component.engine();
+fn trap_other_packages<T>(linker: &mut Linker<T>, component: &Component) -> wasmtime::Result<()> {
+    let engine = component.engine();
     let mut known_resources = Vec::new();
-    for (interface, import) in program.component.component_type().imports(engine) {
+    for (interface, import) in component.component_type().imports(engine) {
         let ComponentItem::ComponentInstance(instance) = import.ty else { continue };
         let package = interface.split([':', '/']).nth(1).unwrap_or_default();
         let mut stub =

@@ -19,6 +19,7 @@ package wasi:io@0.2.0 {
 }
 package wasi:clocks@0.2.0 {
     interface monotonic-clock { use wasi:io/poll@0.2.0.{pollable}; subscribe-duration: func(when: u64) -> pollable; }
+    interface timezone { utc-offset: func() -> s32; }
 }
 package wasi:cli@0.2.0 {
     interface stdout { use wasi:io/streams@0.2.0.{output-stream}; get-stdout: func() -> output-stream; }
@@ -33,7 +34,7 @@ package wasi:filesystem@0.2.0 {
 }";
 const WASI_IMPORTS: &str = "import wasi:clocks/monotonic-clock@0.2.0; import wasi:cli/stdout@0.2.0; \
     import wasi:cli/environment@0.2.0; import wasi:filesystem/preopens@0.2.0; \
-    import wasi:http/types@0.2.0; export plugin;";
+    import wasi:http/types@0.2.0; import wasi:clocks/timezone@0.2.0; export plugin;";
 
 /// A core module as wit-bindgen would leave it. `body` runs for each event, sees its `$id`, and
 /// leaves the verdict. Memory from 64 to 1024 is free.
