@@ -29,6 +29,7 @@ export function settings(options: api.Options): wit.Settings {
     "lockTimeoutMs",
     "pollMs",
     "onWarning",
+    "sqlite",
   ]);
   const durability: unknown = options.durability ?? "full";
   if (durability !== "full" && durability !== "normal")

@@ -17,28 +17,22 @@ export * from "./public.js";
 /** SQLite's `:memory:`, a URI, or a driver's connection string. */
 const LOOKS_LIKE_NO_PATH = /^(:memory|file|sqlite3?|jdbc|postgres(ql)?):|^(?!\.?\/).*\?.*=/i;
 
-/** How to open a file. */
-export interface FileOptions extends Options {
-  /** The library through which your program opens this same file, if it loads both. */
-  sqlite?: "better-sqlite3" | "node:sqlite";
-}
-
 /**
  * Opens the SQLite file at a path, which other processes and the `evq` command may use at the same
  * time. The file is first touched, and so first found faulty, by the first operation.
  */
-export async function open(path: string, options: FileOptions = {}): Promise<Queue> {
+export async function open(path: string, options: Options = {}): Promise<Queue> {
   const scheme = /^[^/]*:\/\//.exec(text("the path", path))?.[0];
   if (scheme) throw new EvqError("invalid", `this package does not know ${scheme} stores`, "give the path of a file");
   if (!path) throw new EvqError("invalid", "the path is empty", "give the path of a file");
   const file = resolve(path);
   object("the options", options);
-  const { sqlite, ...general } = options;
+  const { sqlite } = options;
   if (sqlite !== undefined && !LIBRARY_NAMES.includes(sqlite)) {
     throw new EvqError("invalid", "sqlite names no library", `give ${LIBRARY_NAMES.join(" or ")}`);
   }
   checkLibrary(sqlite);
-  const queue = new Queue(await compile(readFile), new SqliteStore(file, Date.now, sqlite), general, ZONE_FILES);
+  const queue = new Queue(await compile(readFile), new SqliteStore(file, Date.now, sqlite), options, ZONE_FILES);
   if (LOOKS_LIKE_NO_PATH.test(path)) {
     options.onWarning?.(
       `${path} is taken as the name of an ordinary file, ${file}, and not as a URI or a database in memory; ` +

@@ -16,6 +16,8 @@ export interface Options {
   pollMs?: number;
   /** Receives warnings, such as that events were pruned unread. By default they are dropped. */
   onWarning?: (message: string) => void;
+  /** For a file: the library through which your program opens it too, if that loads both. */
+  sqlite?: "better-sqlite3" | "node:sqlite";
 }
 
 /**

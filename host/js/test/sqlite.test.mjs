@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import Database from "better-sqlite3";
+import { open } from "evq";
 import { newFolder, newPath } from "./support/folder.mjs";
 import { event, events, ids, openFor, PATIENCE, range, until } from "./support/queues.mjs";
 
@@ -33,6 +34,10 @@ test("reads create nothing, and a closed queue is one file", PATIENCE, async (t)
   await queue.close();
   await watching;
   assert.deepEqual(readdirSync(dirname(path)), ["events.db"]);
+});
+
+test("options may be inherited", PATIENCE, async () => {
+  await assert.rejects(open(newPath(), Object.create({ durability: "none" })), /durability/);
 });
 
 test("closing saves the cursor of a loop under way", PATIENCE, async (t) => {
