@@ -11,20 +11,23 @@ use crate::{error, interrupt, results::ToPython};
 /// Each argument is removed as it is read, so that any that are left over are unknown.
 pub struct Arguments<'a, 'py> {
     pub command: &'a str,
-    /// Whether the call may wait for events.
-    pub may_wait: bool,
     rest: Bound<'py, PyDict>,
 }
 
 impl<'a, 'py> Arguments<'a, 'py> {
     pub fn new(command: &'a str, given: Bound<'py, PyDict>) -> Self {
+        Arguments { command, rest: given }
+    }
+
+    /// Whether the call may wait for events. It must be asked before any argument is read.
+    pub fn may_wait(&self) -> bool {
         let is_on = |name| {
-            given.get_item(name).ok().flatten().is_some_and(|it| it.is_truthy().unwrap_or(true))
+            let value = self.rest.get_item(name).ok().flatten();
+            value.is_some_and(|value| value.is_truthy().unwrap_or(true))
         };
-        let may_wait = matches!(command, "watch" | "follow" | "follow_feed" | "work" | "wait")
+        matches!(self.command, "watch" | "follow" | "follow_feed" | "work" | "wait")
             || is_on("wait")
-            || is_on("follow");
-        Arguments { command, may_wait, rest: given }
+            || is_on("follow")
     }
 
     pub fn py(&self) -> Python<'py> {

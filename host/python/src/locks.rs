@@ -126,7 +126,8 @@ unsafe extern "C" fn open(path: *const c_char, flags: c_int, mode: c_int) -> c_i
         let Some(file) = file.filter(|file| file.st_mode & libc::S_IFMT == libc::S_IFREG) else {
             return number;
         };
-        let (device, inode) = (file.st_dev, file.st_ino);
+        let device = file.st_dev;
+        let inode = file.st_ino;
         descriptors.push(Descriptor { number, device, inode, access, users: 0 });
         // If a file that is open got this name meanwhile, its first descriptor is found.
         found = find(&descriptors, file);

@@ -4,6 +4,7 @@
 //! So a signal handler or the child of a fork finds them free.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use evq::{Durability, Options, Queue, Stopper};
@@ -37,16 +38,12 @@ struct State {
 /// A connection that is lent out.
 struct Busy {
     loan: u64,
-    scope: Arc<ScopeState>,
+    /// The flag of the scope that has borrowed it, by which that scope finds its loans.
+    scope: Arc<AtomicBool>,
     stopper: Stopper,
     generation: u64,
     may_wait: bool,
     stopped: bool,
-}
-
-#[derive(Default)]
-struct ScopeState {
-    stopped: Mutex<bool>,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -90,7 +87,7 @@ impl Drop for Loan {
 #[pyclass(frozen, module = "evq._native")]
 pub struct Scope {
     pool: Arc<Pool>,
-    state: Arc<ScopeState>,
+    stopped: Arc<AtomicBool>,
 }
 
 impl Scope {
@@ -117,10 +114,10 @@ impl Scope {
         let mut state = locked(&self.pool.state);
         state.last_loan += 1;
         let loan = state.last_loan;
-        let scope = self.state.clone();
+        let scope = self.stopped.clone();
         let mut busy =
             Busy { loan, scope, stopper, generation: fork::generation(), may_wait, stopped: false };
-        if state.stopped && may_wait || *locked(&self.state.stopped) {
+        if state.stopped && may_wait || self.stopped.load(SeqCst) {
             busy.stop();
         }
         state.busy.push(busy);
@@ -158,16 +155,16 @@ impl Scope {
         // Later connections must find the same file, whatever the current folder is by then.
         let is_url = location.to_string_lossy().contains("://");
         let location = if is_url { location } else { std::path::absolute(location)? };
-        Ok(Scope { pool: Arc::new(Pool { location, options, state }), state: Arc::default() })
+        Ok(Scope { pool: Arc::new(Pool { location, options, state }), stopped: Arc::default() })
     }
 
     pub fn another(&self) -> Self {
-        Scope { pool: self.pool.clone(), state: Arc::default() }
+        Scope { pool: self.pool.clone(), stopped: Arc::default() }
     }
 
     fn call<'py>(&self, name: &str, given: Bound<'py, PyDict>) -> PyResult<Bound<'py, PyAny>> {
         let arguments = Arguments::new(name, given);
-        let (mut queue, loan) = self.borrow(arguments.py(), arguments.may_wait)?;
+        let (mut queue, loan) = self.borrow(arguments.py(), arguments.may_wait())?;
         let result = commands::run(&mut queue, &arguments);
         loan.give_back(Owned::new(queue));
         result
@@ -179,9 +176,13 @@ impl Scope {
 
     /// Ends the waits of this scope, now and later.
     pub fn stop(&self) {
-        *locked(&self.state.stopped) = true;
+        self.stopped.store(true, SeqCst);
         let mut state = locked(&self.pool.state);
-        state.busy.iter_mut().filter(|it| Arc::ptr_eq(&it.scope, &self.state)).for_each(Busy::stop);
+        state
+            .busy
+            .iter_mut()
+            .filter(|it| Arc::ptr_eq(&it.scope, &self.stopped))
+            .for_each(Busy::stop);
     }
 
     /// Ends the waits of all scopes, now and later. Other reads go on, or they would seem to find nothing.

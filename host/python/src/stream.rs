@@ -95,9 +95,10 @@ pub struct Stream {
 
 impl Stream {
     pub fn start(scope: Scope, given: &Arguments) -> PyResult<Self> {
+        let may_wait = given.may_wait();
         let start = start_of(given)?;
         given.check_all_read()?;
-        let (queue, loan) = scope.borrow(given.py(), given.may_wait)?;
+        let (queue, loan) = scope.borrow(given.py(), may_wait)?;
         let begin = || Reading::try_new(MutBorrow::new(queue), |queue| start(queue.borrow_mut()));
         let reading = Owned::new(without_gil(given.py(), begin)?);
         Ok(Stream { scope, open: Mutex::new(Some((reading, loan))) })
