@@ -45,8 +45,8 @@ pub struct File {
     query_only: bool,
     /// Whether this user may only read the file.
     read_only: bool,
-    /// Whether a write adds a queue to a file that has none as to an application's, and so leaves
-    /// its header alone. Otherwise an empty file becomes evq's own, and a foreign one is refused.
+    /// Set by `init`. A file with no queue then gets one, and keeps its header. Otherwise an empty
+    /// file becomes evq's own, and a foreign one is refused.
     pub shares: bool,
     /// When the file was last written, if it is being read without locks.
     immutable_since: Option<SystemTime>,
