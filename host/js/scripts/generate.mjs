@@ -1,7 +1,7 @@
 // Derives src/generated from the component and the SQL that the native host embeds.
 
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { transpileBytes } from "@bytecodealliance/jco-transpile";
+import { transpile } from "@bytecodealliance/jco";
 
 const at = (path) => new URL(`../${path}`, import.meta.url);
 
@@ -10,11 +10,16 @@ function write(path, content) {
   writeFileSync(at(path), content);
 }
 
-const { files } = await transpileBytes(readFileSync(at("../component/full.wasm")), {
+// jco is pinned, because its later releases keep the books of an async task for every call, which this
+// synchronous component does not need. That makes a single claim take far longer.
+const { files } = await transpile(readFileSync(at("../component/full.wasm")), {
   name: "queue",
   instantiation: "sync",
   minify: true,
 });
+
+const globals = 'import { FinalizationRegistry, TextDecoder, TextEncoder } from "../binding-globals.js";\n';
+files["queue.js"] = Buffer.concat([Buffer.from(globals), Buffer.from(files["queue.js"])]);
 
 for (const folder of ["src/generated", "dist"]) rmSync(at(folder), { recursive: true, force: true });
 for (const [name, content] of Object.entries(files)) {

@@ -32,13 +32,37 @@ export function connect(component: Component, store: Store): World {
     "evq:queue/folder": NO_FOLDER,
     "evq:store/transactions": transactionsOn(store),
   } as unknown as ImportObject;
-  return instantiate((name) => component.get(name) as WebAssembly.Module, imports);
+  return instantiate((name) => component.get(name) as WebAssembly.Module, imports, instantiateCore);
+}
+
+/** The bindings ask the memory for its buffer at every field, so they get one that answers without leaving JavaScript. */
+function instantiateCore(module: WebAssembly.Module, imports: WebAssembly.Imports): WebAssembly.Instance {
+  const { exports } = new WebAssembly.Instance(module, imports);
+  const { memory } = exports;
+  if (!(memory instanceof WebAssembly.Memory)) return { exports };
+  return { exports: { ...exports, memory: new QuickMemory(memory) as unknown as WebAssembly.Memory } };
+}
+
+class QuickMemory {
+  #buffer = new ArrayBuffer(0);
+  /** Growing the memory detaches its buffer, which empties this view. */
+  #view = new Uint8Array(0);
+
+  constructor(private readonly memory: WebAssembly.Memory) {}
+
+  get buffer(): ArrayBuffer {
+    if (this.#view.length === 0) {
+      this.#buffer = this.memory.buffer;
+      this.#view = new Uint8Array(this.#buffer);
+    }
+    return this.#buffer;
+  }
 }
 
 /** Where the runtime has no `Symbol.dispose`, jco uses a symbol of its own. */
 const DISPOSE: typeof Symbol.dispose = ((Symbol as { dispose?: symbol }).dispose ?? Symbol.for("dispose")) as never;
 
-/** Frees a task or a request. */
-export function drop(resource: Disposable): void {
-  resource[DISPOSE]();
+/** Frees a task or a request. jco gives each resource this method, but does not declare it. */
+export function drop(resource: object): void {
+  (resource as Disposable)[DISPOSE]();
 }

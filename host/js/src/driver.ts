@@ -29,7 +29,7 @@ const nowUs = () => BigInt(Math.floor(performance.now() * 1000));
 const FIRST_VERDICT = 6;
 
 /** Only three requests are asked anything once they have started. */
-type Request = Push | Settle | Work | (Disposable & { start(settings: Settings): Task });
+type Request = Push | Settle | Work | { start(settings: Settings): Task };
 
 /** What a task hands over: a value or, from a request that has no typed results, whole JSON lines. */
 export type Output = Value | Extract<Step, { tag: "write" }>;

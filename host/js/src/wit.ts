@@ -40,5 +40,5 @@ export type {
   Subject,
   Ticket,
   Work,
-} from "./generated/interfaces/exports/evq-requests-requests.js";
+} from "./generated/interfaces/evq-requests-requests.js";
 export type { Root as World } from "./generated/queue.js";
