@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { open } from "evq";
+import { SqliteStore } from "../dist/sqlite/store.js";
 import { newFolder, newPath } from "./support/folder.mjs";
 import { event, events, ids, openFor, PATIENCE, range, until } from "./support/queues.mjs";
 
@@ -152,3 +153,30 @@ test(
     }
   },
 );
+
+test("a write sees the records that another connection has changed since the last", PATIENCE, async (t) => {
+  const path = newPath();
+  const queues = [await openFor(t, path), await openFor(t, path)];
+  await queues[0].pushAll(events(6));
+  const tokens = [];
+  for (const turn of [0, 0, 1, 0, 1, 1]) tokens.push((await queues[turn].claimNext("w")).token);
+  assert.deepEqual(tokens, range(1, 6));
+});
+
+test("a write sees nothing of one that failed halfway", PATIENCE, async (t) => {
+  const path = newPath();
+  const store = new SqliteStore(path);
+  t.after(() => store.close());
+  const intent = { write: true, durable: false, create: true };
+  const put = (value) => ({ tag: "put-record", val: { key: "k", value } });
+  store.begin(intent);
+  store.commit([put("committed")], false);
+  store.begin(intent);
+  assert.throws(() => store.commit([put("lost"), put(null)], false), /NOT NULL/);
+  store.rollback();
+  store.begin(intent);
+  assert.equal(store.getRecord("k"), "committed");
+  store.commit([{ tag: "delete-record", val: "k" }], false);
+  store.begin(intent);
+  assert.equal(store.getRecord("k"), undefined);
+});

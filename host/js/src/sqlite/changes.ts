@@ -9,6 +9,8 @@ import { groups, record } from "./state.js";
 export function apply(connection: Connection, change: Change, nowMs: bigint): void {
   if (change.tag === "prune") prune(connection, change.val);
   else connection.run(statements[change.tag], parametersOf(change, nowMs));
+  if (change.tag === "put-record") connection.knownRecords.note(change.val.key, change.val.value);
+  if (change.tag === "delete-record") connection.knownRecords.note(change.val, undefined);
 }
 
 /** The parameters of the statement that is named as the change is. */
@@ -47,4 +49,5 @@ export function raiseFormat(connection: Connection, format: number): void {
   if (Number(record(connection, "format") ?? 1) >= format) return;
   if (!isShared(connection)) connection.database.exec(`PRAGMA user_version = ${format}`);
   connection.run(statements["put-record"], { key: "format", value: String(format) });
+  connection.knownRecords.distrust();
 }

@@ -1,11 +1,13 @@
 // A database that keeps its statements.
 
+import { KnownRecords } from "./known-records.js";
 import type { Database, Statement } from "./library.js";
 
 export class Connection {
   /** By their SQL: those whose rows are objects, and those whose rows are arrays. */
   readonly #statements = new Map<string, Statement>();
-  readonly #forValues = new Map<string, Statement>();
+  readonly #forArrays = new Map<string, Statement>();
+  readonly knownRecords = new KnownRecords();
 
   constructor(readonly database: Database) {
     // On macOS a plain fsync stops at the disk's cache; elsewhere these change nothing. Readers
@@ -14,7 +16,7 @@ export class Connection {
   }
 
   #statement(sql: string, rowsAsArrays = false): Statement {
-    const known = rowsAsArrays ? this.#forValues : this.#statements;
+    const known = rowsAsArrays ? this.#forArrays : this.#statements;
     let statement = known.get(sql);
     if (!statement) known.set(sql, (statement = this.database.prepare(sql, rowsAsArrays)));
     return statement;
@@ -27,6 +29,11 @@ export class Connection {
   /** The rows as objects, keyed by column name. Integers are bigints. */
   all(sql: string, ...parameters: unknown[]): unknown[] {
     return this.#statement(sql).all(...parameters);
+  }
+
+  /** The rows as arrays, which are quicker to make. */
+  arrays(sql: string, ...parameters: unknown[]): unknown[] {
+    return this.#statement(sql, true).all(...parameters);
   }
 
   /** The first column of the first row. */

@@ -15,6 +15,8 @@ import { allows, attempt, isSameFile, examine, type OpenSideFiles, SideFiles } f
 
 /** A WAL that one large transaction blew up is cut back to this. */
 const WAL_KEPT_BYTES = 16 << 20;
+/** A checkpoint costs two syncs even where commits cost none, so it comes only as the WAL nears that. */
+const CHECKPOINT_PAGES = 4000;
 /** How long the last checkpoint into a file that has lost its name waits for other processes. */
 const LAST_CHECKPOINT_PATIENCE_MS = 500;
 
@@ -118,11 +120,21 @@ export class File {
     if (this.#durable === undefined) {
       if (this.layout === "empty") database.exec("PRAGMA auto_vacuum = INCREMENTAL");
       database.exec(`PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = ${WAL_KEPT_BYTES}`);
+      database.exec(`PRAGMA wal_autocheckpoint = ${CHECKPOINT_PAGES}`);
     }
     if (this.#durable !== durable) database.exec(`PRAGMA synchronous = ${durable ? "FULL" : "NORMAL"}`);
     this.#durable = durable;
     this.connection.run("BEGIN IMMEDIATE");
-    upgrade(this.connection, this.#identify());
+    const isUnchanged = this.connection.knownRecords.begin(this.connection.value("PRAGMA data_version") as bigint);
+    // A file that is as this connection left it is evq's, and in a known format.
+    if (!isUnchanged || !this.#openSideFiles) upgrade(this.connection, this.#identify());
+  }
+
+  /** Commits the open write. */
+  commit(): void {
+    this.connection.run("COMMIT");
+    this.connection.knownRecords.commit();
+    this.layout = "evq";
   }
 
   #identify(): Layout {
@@ -144,6 +156,7 @@ export class File {
 
   /** Ends any open transaction without a commit. */
   end(): void {
+    this.#connection?.knownRecords.distrust();
     // SQLite ends the transaction even when it reports a failure here.
     if (this.#connection?.database.inTransaction()) attempt(() => this.connection.run("ROLLBACK"));
     // Side files made by someone who may only read would lock the file's writers out. They cannot

@@ -12,11 +12,10 @@ import { attempt, examine, isSameFile, type SideFiles } from "./side-files.js";
 export const LIBRARY_NAMES = ["better-sqlite3", "node:sqlite"] as const;
 export type LibraryName = (typeof LIBRARY_NAMES)[number];
 
-/** What the two libraries have in common. Integers come as bigints. */
+/** What the two libraries have in common. Integers come as bigints, and rows as arrays if it was prepared for that. */
 export interface Statement {
   run(...parameters: unknown[]): { lastInsertRowid: number | bigint };
   all(...parameters: unknown[]): unknown[];
-  /** The first row as an array, if it was prepared for that. */
   get(...parameters: unknown[]): unknown;
 }
 
@@ -55,6 +54,25 @@ function loadOwnBetterSqlite(): typeof import("better-sqlite3") {
   return BetterSqlite;
 }
 
+const NAMED_PARAMETER = /@\w+/g;
+
+/**
+ * Prepares a statement whose named parameters come as one object, before any others. They are bound
+ * by position, as better-sqlite3 is slow to look each name up.
+ */
+function boundByPosition(sql: string, prepare: (sql: string) => Statement): Statement {
+  const names = (sql.match(NAMED_PARAMETER) ?? []).map((name) => name.slice(1));
+  const isInterleaved = /\?.*@/s.test(sql);
+  if (names.length === 0 || isInterleaved) return prepare(sql);
+  const statement = prepare(sql.replaceAll(NAMED_PARAMETER, "?"));
+  const valuesOf = (named: unknown) => names.map((name) => (named as Record<string, unknown>)[name]);
+  return {
+    run: (named, ...others) => statement.run(...valuesOf(named), ...others),
+    all: (named, ...others) => statement.all(...valuesOf(named), ...others),
+    get: (named, ...others) => statement.get(...valuesOf(named), ...others),
+  };
+}
+
 function loadBetterSqlite(): Connect {
   const [loaded] = betterSqliteCopies();
   const BetterSqlite = (loaded && attempt(() => requireBetterSqlite(loaded))) || loadOwnBetterSqlite();
@@ -62,7 +80,8 @@ function loadBetterSqlite(): Connect {
   return (path, create) => {
     const database = new BetterSqlite(path, { timeout: 0, fileMustExist: !create }).defaultSafeIntegers();
     return {
-      prepare: (sql, rowsAsArrays) => (rowsAsArrays ? database.prepare(sql).raw() : database.prepare(sql)),
+      prepare: (sql, rowsAsArrays) =>
+        boundByPosition(sql, (text) => (rowsAsArrays ? database.prepare(text).raw() : database.prepare(text))),
       exec: (sql) => database.exec(sql),
       inTransaction: () => database.inTransaction,
       close: () => database.close(),

@@ -30,7 +30,9 @@ export function onEvents<T>(events: bigint[], range: (after: bigint, through: bi
     if (last?.through === event - 1n) last.through = event;
     else runs.push({ after: event - 1n, through: event });
   }
-  return runs.flatMap(({ after, through }) => range(after, through));
+  const rows: T[] = [];
+  for (const { after, through } of runs) for (const row of range(after, through)) rows.push(row);
+  return rows;
 }
 
 /** The cursors of the workers whose names are `least` or sort after it. */
@@ -43,20 +45,45 @@ export function marks(connection: Connection, layout: Layout, after: bigint, thr
   return connection.all(layout === "busytown-pi" ? BUSYTOWN_PI_MARKS : MARKS, range, limit) as Mark[];
 }
 
-function leaseOf(row: unknown): Lease {
-  const lease = row as Omit<Lease, "attempt" | "maxAttempts"> & { attempt: bigint; maxAttempts: bigint };
+/** The columns of the statements `leases` and `unfinished`. */
+type LeaseRow = [
+  group: string,
+  event: bigint,
+  state: ClaimState,
+  worker: string,
+  token: bigint,
+  attempt: bigint,
+  maxAttempts: bigint,
+  backoffMs: bigint,
+  leaseMs: bigint,
+  claimedAtMs: bigint,
+  changedAtMs: bigint,
+  dueAtMs: bigint,
+  error: string | null,
+];
+
+function leaseOf(columns: unknown): Lease {
+  const row = columns as LeaseRow;
   return {
-    ...lease,
+    group: row[0],
+    event: row[1],
     // A state that someone wrote by hand reads as dead: it is shown, and never run or pruned.
-    state: STATES.has(lease.state) ? lease.state : "dead",
-    attempt: Number(lease.attempt),
-    maxAttempts: Number(lease.maxAttempts),
-    error: lease.error ?? undefined,
+    state: STATES.has(row[2]) ? row[2] : "dead",
+    worker: row[3],
+    token: row[4],
+    attempt: Number(row[5]),
+    maxAttempts: Number(row[6]),
+    backoffMs: row[7],
+    leaseMs: row[8],
+    claimedAtMs: row[9],
+    changedAtMs: row[10],
+    dueAtMs: row[11],
+    error: row[12] ?? undefined,
   };
 }
 
 export function leases(connection: Connection, group: string, after: bigint, through: bigint, limit: number): Lease[] {
-  return connection.all(LEASES, { group, after: signed(after), through: signed(through) }, limit).map(leaseOf);
+  return connection.arrays(LEASES, { group, after: signed(after), through: signed(through) }, limit).map(leaseOf);
 }
 
 export function unfinished(
@@ -66,7 +93,7 @@ export function unfinished(
   event: bigint,
   limit: number,
 ): Lease[] {
-  return connection.all(UNFINISHED, { group, dueAtMs: signed(dueAtMs), event: signed(event) }, limit).map(leaseOf);
+  return connection.arrays(UNFINISHED, { group, dueAtMs: signed(dueAtMs), event: signed(event) }, limit).map(leaseOf);
 }
 
 /** The groups that have leases, by one seek each. */
@@ -80,7 +107,7 @@ export function groups(connection: Connection): string[] {
 }
 
 export function record(connection: Connection, key: string): string | undefined {
-  return connection.value(statements.record, { key }) as string | undefined;
+  return connection.knownRecords.get(key, () => connection.value(statements.record, { key }) as string | undefined);
 }
 
 export function records(connection: Connection, prefix: string, after: string | undefined, limit: number): Entry[] {

@@ -61,10 +61,9 @@ export class SqliteStore implements Store {
   commit(changes: Change[], wake: boolean): void {
     this.#change((connection, nowMs) => {
       for (const change of changes) apply(connection, change, nowMs);
-      connection.run("COMMIT");
+      this.#file?.commit();
     });
     this.#transaction = undefined;
-    if (this.#file) this.#file.layout = "evq";
     if (wake) this.#doorbell.ring();
   }
 
@@ -75,13 +74,14 @@ export class SqliteStore implements Store {
 
   read(query: Query): Scan {
     return this.#within({ write: false, durable: false, create: false }, () => {
+      const recordValue = query.recordKey === undefined ? undefined : this.getRecord(query.recordKey);
       const scan = this.#query(WITH_EVENTS, (connection, layout) => {
         const bounds = read.bounds(connection, layout);
-        return { ...bounds, ...read.events(connection, layout, query, bounds) };
+        const { events, reached } = read.events(connection, layout, query, bounds);
+        return { events, reached, end: bounds.end, pruned: bounds.pruned, recordValue };
       });
-      const recordValue = query.recordKey === undefined ? undefined : this.getRecord(query.recordKey);
-      const events = emptyPage();
-      return { events, reached: query.backward ? query.after : 0n, end: 0n, pruned: 0n, ...scan, recordValue };
+      if (scan) return scan;
+      return { events: emptyPage(), reached: query.backward ? query.after : 0n, end: 0n, pruned: 0n, recordValue };
     });
   }
 
