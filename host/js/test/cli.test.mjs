@@ -157,6 +157,26 @@ test("they ring each other's bell, and it outlasts whichever leaves first", PATI
   assert.match((await second).stdout, /^\{"id":4,/);
 });
 
+test(
+  "a queue that closes leaves the bell to the command",
+  { ...PATIENCE, skip: !existsSync("/proc/locks") },
+  async (t) => {
+    const db = newPath();
+    const queue = await openFor(t, db);
+    await queue.push(event());
+    const watching = run(db, ["watch", "--worker", "other", "--poll", "3600", "--start", "now", "--max-events", 1]);
+    t.after(() => watching.child.kill());
+    const holdsBell = new RegExp(`FLOCK +ADVISORY +READ +${watching.child.pid} `);
+    await until(async () => (await queue.cursor("other")) === 1 && holdsBell.test(readFileSync("/proc/locks", "utf8")));
+    await queue.list({ filter: { type: "never" }, waitMs: 200 }).toArray();
+    await queue.close();
+    assert.ok(existsSync(`${db}-bell`));
+    await evq(db, "push", "--worker", "w", "--type", "t");
+    await watching;
+    assert.ok(!existsSync(`${db}-bell`));
+  },
+);
+
 test("a follower hears that the command pruned its events", PATIENCE, async (t) => {
   const db = newPath();
   const warnings = [];

@@ -90,6 +90,17 @@ test("a removed bell returns only after a write", PATIENCE, async (t) => {
   await until(async () => (await queue.push(event())) && existsSync(`${path}-bell`));
 });
 
+test("the bell stays until the last listener of the process leaves", () => {
+  const path = newPath();
+  writeFileSync(path, "");
+  const doorbells = [new Doorbell(path), new Doorbell(path)];
+  for (const doorbell of doorbells) doorbell.listen(() => {});
+  doorbells[0].close();
+  assert.ok(existsSync(`${path}-bell`));
+  doorbells[1].close();
+  assert.ok(!existsSync(`${path}-bell`));
+});
+
 test("a writer rings the bell", PATIENCE, async (t) => {
   const path = newPath();
   writeFileSync(`${path}-bell`, "");

@@ -5,8 +5,8 @@
 // commit is visible, so every change is followed by more looks at growing intervals.
 //
 // The `evq` command holds a `flock` on the bell, and the last to leave removes it. Node has no
-// `flock`, so it removes the bell whenever it leaves. Any listener that is left hangs a new one
-// after the next write to the WAL.
+// `flock`. It leaves the bell to the other queues of its thread and, where the system lists its
+// locks, to the command. Any other listener hangs a new one after the next write to the WAL.
 //
 // Whatever fails here costs a listener time and no more: its poll still finds the commit.
 
@@ -16,6 +16,7 @@ import {
   existsSync,
   type FSWatcher,
   openSync,
+  readFileSync,
   realpathSync,
   unlinkSync,
   watch,
@@ -33,6 +34,14 @@ const hanging = new Set<Doorbell>();
 
 function closeAll(): void {
   for (const doorbell of hanging) doorbell.close();
+}
+
+/** Whether a process holds a shared `flock` on a file, as far as Linux tells. */
+function isLocked(path: string): boolean {
+  const file = examine(path);
+  const locks = attempt(() => readFileSync("/proc/locks", "utf8")) ?? "";
+  // The device is not compared, as some file systems name another one there. A mistake only leaves a bell up.
+  return file !== undefined && new RegExp(`FLOCK +ADVISORY +READ .*:${file.ino} `).test(locks);
 }
 
 export class Doorbell {
@@ -73,8 +82,12 @@ export class Doorbell {
   close(): void {
     clearTimeout(this.#nextLook);
     this.#watcher?.close();
-    if (hanging.delete(this)) attempt(() => unlinkSync(this.#bell));
+    if (hanging.delete(this) && !this.#hasOtherListeners()) attempt(() => unlinkSync(this.#bell));
     if (hanging.size === 0) process.off("exit", closeAll);
+  }
+
+  #hasOtherListeners(): boolean {
+    return [...hanging].some((other) => other.#bell === this.#bell) || isLocked(this.#bell);
   }
 
   /** Watches the folder, as the files come and go, and watching one may open it. */
