@@ -17,6 +17,8 @@ import { allows, attempt, isSameFile, examine, type OpenSideFiles, SideFiles } f
 const WAL_KEPT_BYTES = 16 << 20;
 /** A checkpoint costs two syncs even where commits cost none, so it comes only as the WAL nears that. */
 const CHECKPOINT_PAGES = 4000;
+/** Small commits fill the WAL after a thousand or so. Written back meanwhile, it syncs quickly then. */
+const COMMITS_FOR_EACH_WRITEBACK = 400;
 /** How long the last checkpoint into a file that has lost its name waits for other processes. */
 const LAST_CHECKPOINT_PATIENCE_MS = 500;
 
@@ -38,6 +40,7 @@ export class File {
   layout: Layout | undefined;
   /** Whether commits sync, once the connection is set up for writing. */
   #durable: boolean | undefined;
+  #unsyncedCommits = 0;
   #connection: Connection | undefined;
   /** The file that was opened. Nothing once `path` was found to name no file, or another. */
   #identity: BigIntStats | undefined;
@@ -135,6 +138,9 @@ export class File {
     this.connection.run("COMMIT");
     this.connection.knownRecords.commit();
     this.layout = "evq";
+    if (this.#durable) return;
+    this.#unsyncedCommits++;
+    if (this.#unsyncedCommits % COMMITS_FOR_EACH_WRITEBACK === 0) this.#sideFiles.writeBackWal();
   }
 
   #identify(): Layout {

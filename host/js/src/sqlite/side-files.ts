@@ -1,9 +1,21 @@
 // The files that SQLite keeps beside a database: `-wal`, `-shm` and `-journal`.
 //
 // SQLite pairs them with the database by name alone, so a WAL that outlives its database is
-// replayed into whichever file takes that name next. Nothing here opens one of these files.
+// replayed into whichever file takes that name next. Only the WAL is ever opened here, as
+// SQLite keeps no locks on it.
 
-import { accessSync, type BigIntStats, constants, existsSync, readlinkSync, statSync, unlinkSync } from "node:fs";
+import {
+  accessSync,
+  type BigIntStats,
+  closeSync,
+  constants,
+  existsSync,
+  fdatasync,
+  openSync,
+  readlinkSync,
+  statSync,
+  unlinkSync,
+} from "node:fs";
 import { dirname, resolve } from "node:path";
 
 /** Linux follows no more symbolic links than this in one path. */
@@ -47,6 +59,7 @@ export class SideFiles {
   readonly #database: string;
   readonly #wal: string;
   readonly shm: string;
+  #isWritingBack = false;
 
   /** Follows symbolic links as SQLite does, even to a database that does not exist yet. */
   constructor(path: string) {
@@ -79,6 +92,19 @@ export class SideFiles {
     const wal = examine(this.#wal);
     const shm = examine(this.shm);
     return wal && shm && { wal, shm };
+  }
+
+  /** Has another thread write the WAL's changed pages to the disk. It promises nothing. */
+  writeBackWal(): void {
+    if (process.platform !== "linux" || this.#isWritingBack) return;
+    const wal = attempt(() => openSync(this.#wal, "r"));
+    if (wal === undefined) return;
+    this.#isWritingBack = true;
+    // Linux reports a failure to SQLite's descriptor too, at its next sync.
+    fdatasync(wal, () => {
+      this.#isWritingBack = false;
+      attempt(() => closeSync(wal));
+    });
   }
 
   stillHasWal(open: OpenSideFiles): boolean {
