@@ -20,6 +20,7 @@
 #![warn(missing_docs)]
 
 mod api;
+mod cache_folder;
 mod cli;
 #[cfg(test)]
 mod conformance;

@@ -1,9 +1,11 @@
 //! Tests of the real binary, each in a fresh folder. Those marked `ignore` need more than Rust.
 
+mod agents;
 mod application;
 mod batches;
 mod busytown;
 mod causes;
+mod components;
 mod delivery;
 mod feeds;
 mod format_check;

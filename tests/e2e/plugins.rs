@@ -319,6 +319,16 @@ fn a_python_plugin_works() {
 }
 
 #[test]
+#[ignore = "needs jco"]
+fn a_javascript_plugin_works() {
+    let place = with_tasks();
+    place.ok("filter new word --lang js");
+    let package = parse(&place.read("word/package.json"));
+    place.shell(&format!("cd word && {}", package["scripts"]["build"].as_str().unwrap())).ok();
+    assert_eq!(place.ids("list --filter word/filter.wasm=urgent"), [1]);
+}
+
+#[test]
 fn a_long_read_on_two_threads_keeps_its_order_and_stops_at_the_first_failure() {
     let place = with_events(40_000);
     let odd_but_for = |bad: u64| {

@@ -120,6 +120,54 @@ fn bad_usage_names_its_cause_and_changes_nothing() {
 }
 
 #[test]
+fn help_begins_with_what_most_people_need() {
+    let place = Place::new();
+    for help in [place.ok("--help"), place.ok("help"), place.run("").err] {
+        let commands = help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+        assert_eq!(Vec::from_iter(commands.take(3)), ["push", "work", "show"], "{help}");
+        assert!(help.contains("--db") && help.matches("--root").count() == 1, "{help}");
+    }
+}
+
+#[test]
+fn likely_guesses_work_or_name_the_right_flag() {
+    let place = Place::new();
+    for line in ["list", "take", "next", "watch --worker w", "events", "claim --next --worker x"] {
+        place.ok(&format!("{line} --wait 1ms"));
+    }
+    place.ok("work --worker x --wait 1ms -- true");
+    place.ok("claim --next --worker x --timeout 1ms");
+    assert_eq!(place.json("events --wait 1ms --json")["meta"]["wait"]["reason"], "timeout");
+    place.push("t");
+    place.run("wait 1 --wait 1ms").ends(7, "");
+    assert_eq!(place.json("events --wait --json")["meta"]["wait"]["reason"], "records_available");
+    assert_eq!(place.ok("list --json --timeout 1s"), place.ok("list"));
+    for (line, advice) in [
+        ("take --worker w", "--consumer"),
+        ("--db x.db push --type t --timeout=1", "use --wait"),
+        ("events watch --worker w --timeout 1", "--idle-timeout"),
+        ("show --event 1", "evq show 42"),
+        ("claims --json", "anyway"),
+    ] {
+        let ran = place.run(line);
+        assert!(!ran.err.contains("lock-timeout") && !ran.err.contains("similar"), "{}", ran.err);
+        ran.ends(1, advice);
+    }
+}
+
+#[test]
+fn a_queue_in_a_parent_folder_is_pointed_out_and_not_used() {
+    let place = Place::new();
+    place.push("t");
+    place.write("a/b/file", "");
+    let parent = place.path("events.db").display().to_string();
+    assert_eq!(place.shell("cd a/b; evq list").ends(0, &parent), "");
+    assert!(!place.shell("cd a/b; evq list --db events.db").err.contains(&parent));
+    assert_eq!(ids(&place.shell("cd a; evq push --worker w --type t").ends(0, &parent)), [1]);
+    assert_eq!(place.shell("cd a; evq list").err, "");
+}
+
+#[test]
 fn the_default_limit_says_when_it_cuts() {
     let place = Place::new();
     place.fill("t", 101);

@@ -2,7 +2,8 @@
 //!
 //! Each command is an `async fn` over a [`task::Context`]. Every `.await` is a step that the host
 //! carries out, and a transaction is a plain closure, so none can outlast a step.
-//! The crate also compiles natively, for its tests, the simulation and fuzzing.
+//! The crate also compiles natively, for its tests, the simulation and fuzzing, and for WASI, as part
+//! of the ready component. It then has no imports and exports of its own.
 
 pub mod cancel;
 pub mod claim;
@@ -30,19 +31,19 @@ pub mod wait;
 
 mod about;
 mod cause;
-#[cfg(target_arch = "wasm32")]
+#[cfg(target_os = "unknown")]
 mod compare;
 mod consumer;
 mod details;
-#[cfg(target_arch = "wasm32")]
+#[cfg(target_os = "unknown")]
 mod exports;
 mod features;
 mod filter;
-#[cfg(target_arch = "wasm32")]
+#[cfg(target_os = "unknown")]
 mod imports;
 mod output;
 mod reader;
-#[cfg(target_arch = "wasm32")]
+#[cfg(target_os = "unknown")]
 mod requests;
 mod selection;
 
@@ -51,6 +52,8 @@ mod bindings {
         path: ["../../wit/queue", "../../wit/requests", "../../wit/store"],
         world: "evq:store/full",
         generate_all,
+        // The exports are then promised only where `export!` is used.
+        pub_export_macro: true,
         additional_derives: [PartialEq],
     });
 }

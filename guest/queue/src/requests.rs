@@ -209,6 +209,10 @@ impl requests::GuestClaimNext for RefCell<ClaimNext> {
         self.borrow_mut().wait_ms = ms;
     }
 
+    fn peek(&self) {
+        self.borrow_mut().peek = true;
+    }
+
     start!();
 }
 

@@ -1,4 +1,4 @@
-//! A digest of all that the component is built from. Compilers differ in the bytes they emit, so
+//! A digest of all that a component is built from. Compilers differ in the bytes they emit, so
 //! staleness is judged by the inputs.
 
 use std::collections::BTreeSet;
@@ -9,26 +9,19 @@ use anyhow::{Context, Result};
 use cargo_lock::Lockfile;
 use sha2::{Digest, Sha256};
 
-const SOURCES: [&str; 3] = ["guest/queue/Cargo.toml", "guest/queue/src", "wit"];
-/// The interfaces of plugins, which the host calls and the component never sees.
-const NOT_SOURCES: [&str; 2] = ["wit/filter", "wit/filter-pages"];
-
-pub fn of_inputs(root: &Path) -> Result<String> {
+pub fn of_inputs(root: &Path, sources: &[&str], package: &str) -> Result<String> {
     let mut hash = Sha256::new();
-    for source in SOURCES {
+    for source in sources {
         add_files(&mut hash, root, source)?;
     }
     let lock = Lockfile::load(root.join("Cargo.lock")).context("cannot read Cargo.lock")?;
-    for package in locked_dependencies(&lock, "evq-guest")? {
-        hash.update(package);
+    for dependency in locked_dependencies(&lock, package)? {
+        hash.update(dependency);
     }
     Ok(format!("{:x}\n", hash.finalize()))
 }
 
 fn add_files(hash: &mut Sha256, root: &Path, path: &str) -> Result<()> {
-    if NOT_SOURCES.contains(&path) {
-        return Ok(());
-    }
     if root.join(path).is_file() {
         hash.update(format!(
             "{path}\0{}\0",

@@ -1,9 +1,10 @@
 //! A queue with the process around it: what each command runs on.
 
+use std::path::Path;
 use std::time::Duration;
 
 use super::console::{Console, tell};
-use super::source::{Globals, Spelling};
+use super::source::{DEFAULT_DATABASE, Globals, Spelling};
 use crate::Queue;
 use crate::driver::TaskIo;
 use crate::error::Result;
@@ -19,6 +20,17 @@ pub struct App {
     pub by_default: bool,
 }
 
+/// An agent that has changed its folder would otherwise miss the queue, or begin a second one.
+fn point_to_parent(missing: &Path) {
+    let mut in_parents = missing.ancestors().skip(2).map(|folder| folder.join(DEFAULT_DATABASE));
+    if let Some(file) = in_parents.find(|file| file.is_file()) {
+        tell(&format!(
+            "this folder has no queue, but there is {}; to use that, name it with --db or EVQ_DB",
+            file.display()
+        ));
+    }
+}
+
 impl App {
     pub fn new(globals: &Globals) -> Result<Self> {
         Self::open(globals, Spelling::Own, None)
@@ -30,6 +42,9 @@ impl App {
             && !folder.exists()
         {
             tell(&format!("there is no folder at {location}"));
+        }
+        if let Some(file) = location.file().filter(|file| by_default && !file.exists()) {
+            point_to_parent(file);
         }
         let options = poll_ms
             .map(Duration::from_millis)

@@ -1,7 +1,10 @@
 //! The tree of commands, in both spellings.
 
+use std::process::ExitCode;
+
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
+use super::agents::{hook, mcp, setup};
 use super::commands::{
     claims, extracts, feeds, filter, ledger, outcomes, settle, timers, upkeep, workers,
 };
@@ -11,9 +14,10 @@ use crate::error::{Error, Result};
 const OVERVIEW: &str = "\
 Examples:
   evq push --worker planner --type task.created --payload '{\"title\":\"Ship it\"}'
-  evq watch --worker coder --type 'task.*'
   evq work --worker coder --type 'task.*' -- ./handle.sh
+  evq show 1
 
+`evq COMMAND --help` has each command's flags and examples.
 A duration is seconds (2, 0.5) or has units (500ms, 10s, 2m, 4h, 1d, 1h30m).
 Exit status: 0 done, 1 bad input, 2 refused for safety, 3 storage, 4 busy, 5 conflict,
 6 it went wrong, 7 still pending.";
@@ -76,6 +80,12 @@ enum Command {
     Copy(upkeep::Copy),
     /// Add a queue to an application's database
     Init(upkeep::Init),
+    /// Connect a coding agent: install a skill, a hook and the MCP server
+    Setup(setup::Setup),
+    /// Serve an agent by the Model Context Protocol, on stdin and stdout
+    Mcp(mcp::Mcp),
+    /// Tell an agent that work waits, and consume nothing
+    Hook(hook::Hook),
     /// Start or examine a filter plugin
     Filter(filter::Filter),
     /// Write the embedded WebAssembly component, or its WIT
@@ -96,7 +106,7 @@ enum Command {
     after_help = "\
 Examples:
   evq events --json --since-id 42 --limit 100
-  evq events --json --since-id 42 --wait
+  evq events --json --since-id 42 --wait 10s
   evq events --json --follow --idle-timeout 1m
 
 Its subcommands are busytown's and shelbi's spellings of `evq push` and the rest."
@@ -149,9 +159,12 @@ enum Orchestrator {
 }
 
 impl Cli {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self) -> Result<ExitCode> {
         let globals = &self.globals;
-        match self.command {
+        let result = match self.command {
+            Command::Hook(command) => return Ok(command.run(globals)),
+            Command::Setup(command) => command.run(globals),
+            Command::Mcp(command) => command.run(globals),
             Command::Worker(command) => command.run(globals, Spelling::Own),
             Command::Events(command) => command.run(globals),
             Command::Feed(command) => command.run(globals, Spelling::Own),
@@ -180,7 +193,8 @@ impl Cli {
             Command::Filter(command) => command.run(),
             Command::Component(command) => command.run(),
             Command::Completions(command) => command.run(Cli::command()),
-        }
+        };
+        result.map(|()| ExitCode::SUCCESS)
     }
 }
 

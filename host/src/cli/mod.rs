@@ -1,11 +1,14 @@
 //! The command line.
 
+mod agents;
 mod app;
 mod args;
 mod commands;
 mod console;
 mod enclosing_run;
+mod guesses;
 mod handlers;
+mod help;
 mod input;
 mod layout;
 mod shelbi;
@@ -30,13 +33,10 @@ pub fn run() -> ExitCode {
     signals::survive_file_size_limit();
     let result = match args::Cli::try_parse() {
         Ok(cli) => cli.run(),
-        Err(error) => return usage::report(&error),
+        Err(error) => return usage::report(error),
     };
-    result.map_or_else(
-        |error| {
-            console::tell(&error.to_string());
-            ExitCode::from(error.0.exit_code)
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    result.unwrap_or_else(|error| {
+        console::tell(&error.to_string());
+        ExitCode::from(error.0.exit_code)
+    })
 }

@@ -14,7 +14,7 @@ use crate::request::values::duration;
 use crate::store::Location;
 use crate::{Durability, Options};
 
-const DEFAULT_DATABASE: &str = "events.db";
+pub const DEFAULT_DATABASE: &str = "events.db";
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Sync {
@@ -29,7 +29,7 @@ pub struct Globals {
     #[arg(long, global = true, value_name = "PATH|URL")]
     db: Option<OsString>,
     /// shelbi's folder, in place of a database
-    #[arg(long, global = true, value_name = "DIR")]
+    #[arg(long, global = true, value_name = "DIR", hide = true)]
     root: Option<PathBuf>,
     /// The project to push to or read [env: EVQ_PROJECT]
     #[arg(long, short, global = true, value_name = "NAME")]

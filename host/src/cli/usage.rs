@@ -2,22 +2,33 @@
 
 use std::process::ExitCode;
 
+use clap::CommandFactory;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
+use super::args::Cli;
 use super::commands::ledger;
 use super::console::write_stderr;
 use super::table::escape;
+use super::{guesses, help};
 use crate::driver::now_us;
 use crate::error::Error;
 use crate::request::stamp;
 use crate::wit::ledger::UsageFault;
 
-pub fn report(error: &clap::Error) -> ExitCode {
+pub fn report(mut error: clap::Error) -> ExitCode {
+    if matches!(
+        error.kind(),
+        ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+    ) {
+        error = help::commands().try_get_matches().err().unwrap_or(error);
+    }
     if !error.use_stderr() {
         // A reader that left does not want the rest of the help.
         let _ = error.print();
         return ExitCode::SUCCESS;
     }
+    let command = command_name();
+    advise(&mut error, &command);
     let words: Vec<_> =
         std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let text = words.iter().fold(error.render().to_string(), |text, word| hide_url(&text, word));
@@ -47,7 +58,27 @@ pub fn report(error: &clap::Error) -> ExitCode {
         let error = Error::invalid(message, "see `evq events --help`");
         ledger::print_failure(&stamp(now_us()), &error, fault, context(ContextKind::SuggestedArg));
     }
-    ExitCode::FAILURE
+    // Not even a wrong flag may fail an agent's turn.
+    if command == "hook" { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// The innermost command of a command line that has an error.
+fn command_name() -> String {
+    let matches = Cli::command().ignore_errors(true).try_get_matches().unwrap_or_default();
+    let nested = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
+    nested.last().map(|(name, _)| name.into()).unwrap_or_default()
+}
+
+/// Puts the advice for a likely guess in the place of clap's own.
+fn advise(error: &mut clap::Error, command: &str) {
+    if error.kind() == ErrorKind::UnknownArgument
+        && let Some(ContextValue::String(flag)) = error.get(ContextKind::InvalidArg)
+        && let Some(advice) = guesses::advice(command, flag)
+    {
+        error.remove(ContextKind::SuggestedArg);
+        error.remove(ContextKind::Usage);
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice.into()]));
+    }
 }
 
 /// A URL in the wrong place is quoted back, and may hold a password.

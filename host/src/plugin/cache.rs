@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
@@ -30,7 +30,7 @@ pub fn get_or_compile(
     let mut engine_hash = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut engine_hash);
     let key = format!("{:x}-{:016x}", Sha256::digest(wasm), engine_hash.finish());
-    let folder = folder();
+    let folder = crate::cache_folder::of("plugins");
     if let Some(file) = folder.as_ref().and_then(|folder| fetch(folder, &key)) {
         // By its descriptor, so that it is the file that was checked.
         let path = format!("/dev/fd/{}", file.as_raw_fd());
@@ -45,17 +45,6 @@ pub fn get_or_compile(
     let _ = folder.map(|folder| keep(&folder, &key, &code));
     // SAFETY: the engine has just produced these bytes.
     unsafe { Component::deserialize(engine, code) }.map_err(engine_error)
-}
-
-fn folder() -> Option<PathBuf> {
-    let absolute =
-        |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
-    Some(
-        absolute("XDG_CACHE_HOME")
-            .or_else(|| Some(absolute("HOME")?.join(in_home)))?
-            .join("evq/plugins"),
-    )
 }
 
 fn is_private(file: &Metadata) -> bool {

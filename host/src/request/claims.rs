@@ -134,8 +134,11 @@ pub struct ClaimNext {
     #[arg(long, value_name = "N")]
     pub count: Option<u32>,
     /// With --next: if none is free, wait this long for one
-    #[arg(long = "wait", value_name = "DURATION", value_parser = duration)]
+    #[arg(long = "wait", alias = "timeout", value_name = "DURATION", value_parser = duration)]
     pub wait_ms: Option<u64>,
+    /// Only says what would be leased.
+    #[arg(skip)]
+    pub peek: bool,
     #[command(flatten)]
     #[serde(flatten)]
     pub seeker: Seeker,
@@ -169,6 +172,9 @@ impl Request for ClaimNext {
         }
         if let Some(ms) = self.wait_ms {
             claim_next.call_wait_ms(&mut *cx, request, ms)?;
+        }
+        if self.peek {
+            claim_next.call_peek(&mut *cx, request)?;
         }
         Ok(Task::of_resource(request, claim_next.call_start(cx, request, settings)?))
     }

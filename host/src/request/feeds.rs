@@ -40,7 +40,8 @@ pub struct ReadFeed {
     #[arg(long, group = "mode")]
     pub follow: bool,
     /// Without --follow: wait this long for an event after --cursor, and consume nothing
-    #[arg(long = "timeout", value_name = "DURATION", value_parser = duration, group = "mode")]
+    #[arg(long = "timeout", visible_alias = "wait", value_name = "DURATION", value_parser = duration)]
+    #[arg(group = "mode")]
     pub timeout_ms: Option<u64>,
     /// Where --timeout reads from; not the durable cursor [default: 0]
     #[arg(long)]
@@ -100,7 +101,8 @@ impl Request for ReadFeed {
 #[serde(default, rename_all = "kebab-case")]
 pub struct Take {
     /// If the feed is empty, wait this long for an event
-    #[arg(long = "timeout", value_name = "DURATION", value_parser = duration, default_value = "0")]
+    #[arg(long = "timeout", visible_alias = "wait", value_name = "DURATION", value_parser = duration)]
+    #[arg(default_value = "0")]
     pub timeout_ms: u64,
     /// The most events in a new batch [default: 1000]
     #[arg(long, value_name = "N", value_parser = number)]

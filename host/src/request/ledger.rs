@@ -35,9 +35,9 @@ pub struct Ledger {
     #[arg(long, value_name = "N", value_parser = number)]
     pub limit: Option<u64>,
     /// If nothing matches yet, wait for it
-    #[arg(long)]
+    #[arg(skip)]
     pub wait: bool,
-    /// How long --wait waits [default: 30]
+    /// How long a bare --wait waits [default: 30]
     #[arg(long = "wait-timeout", value_name = "DURATION", value_parser = duration)]
     pub wait_timeout_ms: Option<u64>,
     /// Print events as they come

@@ -23,7 +23,7 @@ pub struct List {
     #[arg(long = "tail", value_name = "N", value_parser = number)]
     pub last: Option<u64>,
     /// If nothing matches yet, wait this long for it
-    #[arg(long = "wait", value_name = "DURATION", value_parser = duration)]
+    #[arg(long = "wait", alias = "timeout", value_name = "DURATION", value_parser = duration)]
     pub wait_ms: Option<u64>,
     #[command(flatten)]
     #[serde(flatten)]

@@ -26,13 +26,13 @@ use wasmtime::component::ResourceAny;
 
 #[cfg(test)]
 pub use claims::Claim;
-pub use claims::{CheckClaim, ClaimNext, ListClaims, Printed, Target, Work};
+pub use claims::{CheckClaim, ClaimNext, ListClaims, Printed, Seeker, Target, Terms, Work};
 pub use feeds::{Ack, Drain, ReadFeed, Take};
 pub use filter::{Filter, Plugin, StopRule, file_and_config};
 pub use ledger::{ErrorEnvelope, Ledger, stamp};
 pub use log::{GetCursor, List, SetCursor, Tail, Watch};
 pub use outcomes::{Cancel, Retry, Selection, Show, Wait};
-pub use push::{Load, NewEvent, Push};
+pub use push::{EventOptions, Load, NewEvent, Push};
 pub use settle::{Attempts, Done, Fail, Release, Renew, Ticket};
 pub use timers::Timers;
 pub use upkeep::{Forget, Prune, Status};

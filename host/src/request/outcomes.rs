@@ -48,7 +48,7 @@ pub struct Wait {
     #[arg(long)]
     pub tree: bool,
     /// Give up after this long, and print what is left as pending
-    #[arg(long = "timeout", value_name = "DURATION", value_parser = duration)]
+    #[arg(long = "timeout", visible_alias = "wait", value_name = "DURATION", value_parser = duration)]
     pub timeout_ms: Option<u64>,
 }
 

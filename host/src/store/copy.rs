@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::sqlite::stale_side_files;
-use super::{Location, Store, Stored, patiently};
+use super::{Location, Store, Stored, patiently, query_after};
 use crate::error::{Error, Result};
 use crate::wit::{Change, Cursor, CursorsQuery, Entry, Intent, Query, Read, RecordsQuery, Rows};
 
@@ -131,7 +131,7 @@ fn begin(store: &mut (dyn Store + 'static), write: bool, patience: Duration) -> 
 }
 
 fn query(after: u64, max_events: u32) -> Query {
-    Query::after(after, max_events, BYTES_AT_ONCE)
+    query_after(after, max_events, BYTES_AT_ONCE)
 }
 
 fn is_empty(store: &mut dyn Store) -> Stored<bool> {

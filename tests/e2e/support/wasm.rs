@@ -77,11 +77,13 @@ pub fn misbehaving(place: &Place, imports: &str, mischief: &str) {
 
 /// Builds the crates in a folder, and answers where their modules are.
 pub fn cargo_build(folder: &Path) -> PathBuf {
+    cargo_build_for(folder, "wasm32-unknown-unknown")
+}
+
+pub fn cargo_build_for(folder: &Path, platform: &str) -> PathBuf {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugins");
     let mut cargo = Command::new(std::env::var_os("EVQ_WASM_CARGO").unwrap_or("cargo".into()));
-    cargo
-        .args(["build", "--release", "--target", "wasm32-unknown-unknown", "--target-dir"])
-        .arg(&target);
+    cargo.args(["build", "--release", "--target", platform, "--target-dir"]).arg(&target);
     super::Running::start(cargo.current_dir(folder)).finish().ok();
-    target.join("wasm32-unknown-unknown/release")
+    target.join(platform).join("release")
 }

@@ -1,5 +1,7 @@
 //! `claim --next`: leases the first free events that match a filter.
 
+use serde::Serialize;
+
 use super::lines::OutcomeLine;
 use super::pass::Leased;
 use super::rate::Rate;
@@ -19,15 +21,20 @@ pub struct ClaimNext {
     pub count: u32,
     pub wait_ms: u64,
     pub rate: Option<Rate>,
+    pub peek: bool,
 }
 
 impl ClaimNext {
     pub fn new(seeker: Seeker) -> Self {
-        ClaimNext { seeker, count: 1, wait_ms: 0, rate: None }
+        ClaimNext { seeker, count: 1, wait_ms: 0, rate: None, peek: false }
     }
 
     pub async fn run(self, cx: &Context) -> Flow<()> {
+        let peek = self.peek;
         let leased = self.lease(cx).await?;
+        if peek {
+            return cx.write_regardless(peeked_lines(&leased)).await;
+        }
         if !cx.typed() {
             return cx.write(lines(&leased)).await;
         }
@@ -39,6 +46,7 @@ impl ClaimNext {
         let count = limits::within("the count", self.count.into(), 1, CLAIM_BATCH_EVENTS.into())?;
         let deadline_us = cx.after_ms(self.wait_ms);
         let mut search = Search::new(cx, self.seeker, self.rate, limits::NEXT_LEASE_MS).await?;
+        search.peeks = self.peek;
         loop {
             let (leased, due_at_us) = search.find(count as usize).await?;
             if !leased.claims.is_empty() {
@@ -68,6 +76,20 @@ pub async fn claim_next(cx: &Context, seeker: Seeker, wait_ms: u64) -> Flow<()> 
     let event = claim.is_some().then(|| cx.as_wanted(leased.events));
     let outcome = ClaimOutcome { claimed: claim.is_some(), pruned: false, claim, event };
     cx.send_value(Value::ClaimOutcome(outcome)).await
+}
+
+fn peeked_lines(leased: &Leased) -> Vec<u8> {
+    #[derive(Serialize)]
+    struct Line {
+        event_id: u64,
+        timestamp: i64,
+        attempt: u32,
+    }
+    let pairs = leased.claims.iter().zip(leased.events.rows());
+    let lines = pairs.flat_map(|(claim, row)| {
+        json::line(&Line { event_id: row.id, timestamp: row.seconds, attempt: claim.attempt })
+    });
+    lines.collect()
 }
 
 fn lines(leased: &Leased) -> Vec<u8> {

@@ -6,7 +6,7 @@
 use super::Plan;
 use super::group::{Group, group_name};
 use super::lease::Policy;
-use super::pass::{Leased, Next, Outcome, Resume, Seeking, pass};
+use super::pass::{Leased, Next, Outcome, Resume, Seeking, Unsaved, pass};
 use super::rate::Rate;
 use crate::cursor::pinned;
 use crate::error::{Flow, Halt};
@@ -27,6 +27,8 @@ pub struct Search<'a> {
     cx: &'a Context,
     pub group: String,
     pub seeking: Seeking,
+    /// Whether the pass that finds events is thrown away, with its leases.
+    pub peeks: bool,
     /// The group's record as last read, and what it says. Parsing it anew at each look would cost
     /// a hundred idle workers a hundred filters each.
     last_group: Option<(Option<String>, Group)>,
@@ -65,6 +67,7 @@ impl<'a> Search<'a> {
             cx,
             group,
             seeking,
+            peeks: false,
             last_group: None,
             unsaved: false,
             save_at_us,
@@ -78,15 +81,19 @@ impl<'a> Search<'a> {
     /// time, or the rate allows more, and no commit will announce that.
     pub async fn find(&mut self, count: usize) -> Flow<(Leased, u64)> {
         let cx = self.cx;
-        let mut locked = cx.memory.found_work.get();
+        let mut locked = cx.memory.found_work.get() && !self.peeks;
         let mut resume = Resume::default();
         loop {
             let mut outcome = if locked {
                 let body = |txn: &mut Txn, group: &mut Group| {
-                    pass(&self.seeking, txn, group, count, resume)
+                    let outcome = pass(&self.seeking, txn, group, count, resume)?;
+                    if self.peeks && !outcome.leased.claims.is_empty() {
+                        txn.discard();
+                    }
+                    Ok(outcome)
                 };
                 Group::update(cx, &self.group, Access::Create, PLAN, body).await?
-            } else if let Some(outcome) = self.try_out(resume).await? {
+            } else if let Some(outcome) = self.try_out(count, resume).await? {
                 outcome
             } else {
                 locked = true;
@@ -114,8 +121,10 @@ impl<'a> Search<'a> {
     }
 
     /// A pass that only reads. None if it must be repeated under the lock.
-    async fn try_out(&mut self, resume: Resume) -> Flow<Option<Outcome>> {
+    async fn try_out(&mut self, count: usize, resume: Resume) -> Flow<Option<Outcome>> {
         let cx = self.cx;
+        // A real claim needs the lock as soon as there is one event.
+        let count = if self.peeks { count } else { 1 };
         let key = Group::key(&self.group);
         let reads = PLAN.reads(&self.group);
         let name = self.group.clone();
@@ -129,8 +138,11 @@ impl<'a> Search<'a> {
             if group.clock_stepped_back(txn) {
                 return Ok(None);
             }
-            let outcome = pass(&self.seeking, txn, &mut group, 1, resume)?;
+            let outcome = pass(&self.seeking, txn, &mut group, count, resume)?;
             self.seeking.rejected = outcome.rejected;
+            if self.peeks && !outcome.leased.claims.is_empty() {
+                return Ok(Some(Outcome { unsaved: Unsaved::Nothing, ..outcome }));
+            }
             if group.changed || txn.has_changes() {
                 return Ok(None);
             }

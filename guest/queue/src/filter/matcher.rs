@@ -34,15 +34,7 @@ impl Matcher {
     }
 
     pub async fn load(cx: &Context, criteria: Criteria, skip_errors: bool) -> Flow<Self> {
-        for pattern in &criteria.types {
-            if prefix_of(pattern).unwrap_or(pattern).contains('*') {
-                let pattern = quoted(pattern);
-                cx.warn(format!(
-                    "the * in {pattern} is literal; patterns are like 'task.*' or '*'"
-                ))
-                .await;
-            }
-        }
+        warn_of_literal_stars(cx, &criteria.types, "").await;
         for warning in criteria.conditions_in_doubt() {
             cx.warn(warning).await;
         }
@@ -60,6 +52,10 @@ impl Matcher {
                 }
                 _ => return Err(unanswered(cx)),
             };
+        }
+        for ((name, _), patterns) in criteria.plugins().zip(&wanted) {
+            warn_of_literal_stars(cx, patterns, &format!(", which the filter {name} asks for,"))
+                .await;
         }
         let wanted = wanted.into_iter().map(without_catch_all).collect();
         Ok(Matcher { criteria, wanted, skip_errors, ..Matcher::default() })
@@ -177,6 +173,19 @@ impl Matcher {
             }
         }
         (verdicts, None)
+    }
+}
+
+/// A pattern such as `task*` looks like a prefix, and would pass over everything in silence.
+async fn warn_of_literal_stars(cx: &Context, patterns: &[String], origin: &str) {
+    for pattern in patterns {
+        if prefix_of(pattern).unwrap_or(pattern).contains('*') {
+            let pattern = quoted(pattern);
+            cx.warn(format!(
+                "the * in {pattern}{origin} is literal; patterns are like 'task.*' or '*'"
+            ))
+            .await;
+        }
     }
 }
 

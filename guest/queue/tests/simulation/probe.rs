@@ -1,16 +1,18 @@
-//! Holds what `show` and `status` say against what claims then really get. Each runs on a copy of
+//! Holds what `show`, `status` and a peek say against what claims then really get. Each runs on a copy of
 //! the store, with no faults and with the clock stopped, so the seed goes on undisturbed.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use evq_guest::task::Task;
+use evq_guest::claim::ClaimNext;
+use evq_guest::error::Flow;
+use evq_guest::task::{Context, Task};
 use evq_guest::wit::claims::Terms;
-use evq_guest::wit::{Report, Step, Value, Verdicts};
+use evq_guest::wit::{Report, Settings, Step, Value, Verdicts};
 use serde_json::Value as Json;
 
 use crate::cast::{GROUPS, Pick, Rate, Selection, plugin_accepts, serial_of};
-use crate::command::{Asides, Command};
+use crate::command::{Asides, Command, seeker};
 use crate::connection::{Connection, Database};
 use crate::report::{Case, met};
 use crate::scheduling::RATES;
@@ -21,11 +23,16 @@ struct Copy(Rc<RefCell<Database>>);
 impl Copy {
     /// Returns the command's last value, and all that it wrote.
     fn run(&self, command: Command) -> (Option<Value>, Vec<u8>) {
+        self.run_as(command.settings(None), async |cx| command.run(cx, Asides::default()).await)
+    }
+
+    fn run_as(
+        &self,
+        settings: Settings,
+        command: impl AsyncFnOnce(&Context) -> Flow<()> + 'static,
+    ) -> (Option<Value>, Vec<u8>) {
         let store = Rc::new(Connection::new(self.0.clone()));
-        let settings = command.settings(None);
-        let task = Task::new(store, Rc::default(), settings, async |cx| {
-            command.run(cx, Asides::default()).await
-        });
+        let task = Task::new(store, Rc::default(), settings, command);
         let mut last = None;
         let mut written = Vec::new();
         let mut now_us = 0;
@@ -81,6 +88,18 @@ impl Copy {
         claims.iter().map(|claim| claim.event).collect()
     }
 
+    /// The events that a claim would lease, as a peek tells.
+    fn peek(&self, selection: Selection) -> Vec<u64> {
+        let terms = Terms { lease_ms: None, max_attempts: None, backoff_ms: None };
+        let mut request = ClaimNext::new(seeker(selection, "probe", terms));
+        request.count = 10_000;
+        request.peek = true;
+        let (_, lines) =
+            self.run_as(Command::Status.settings(None), async |cx| request.run(cx).await);
+        let lines = serde_json::Deserializer::from_slice(&lines).into_iter::<Json>();
+        lines.map(|line| line.unwrap()["event_id"].as_u64().unwrap()).collect()
+    }
+
     /// Whether a worker that claims until nothing is left gets an event.
     fn gets(&self, selection: Selection, event: u64) -> bool {
         let batches = std::iter::repeat_with(|| self.claim(selection, None));
@@ -114,6 +133,7 @@ impl World {
         trace!("a probe is shown {shown}");
         for group in GROUPS {
             let stored = self.stored(group);
+            stored.iter().for_each(|&selection| self.check_peek(selection));
             let find = |list: &Json, field: &str| {
                 list.as_array().into_iter().flatten().rfind(|it| it[field] == group).cloned()
             };
@@ -124,6 +144,14 @@ impl World {
                 self.check_pending(&entry, &stored);
             }
         }
+    }
+
+    fn check_peek(&self, selection: Selection) {
+        let copy = self.copy();
+        let peeked = copy.peek(selection);
+        let claimed = copy.claim(selection, None);
+        let agrees = peeked == claimed;
+        check!("true peek", agrees, "{selection:?} peeked {peeked:?}, and then got {claimed:?}");
     }
 
     fn check_shown(&self, event: u64, entry: &Json, stored: &[Selection]) {

@@ -125,6 +125,7 @@ fn cells(claim: wit::Claim) -> [String; 7] {
 #[derive(Args)]
 #[command(
     allow_negative_numbers = true,
+    mut_arg("idle_timeout_ms", |flag| flag.visible_alias("wait")),
     after_help = "\
 Example:
   evq work --worker coder --type 'task.*' --jobs 4 -- ./handle.sh

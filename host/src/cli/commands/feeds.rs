@@ -88,7 +88,7 @@ impl Next {
     allow_negative_numbers = true,
     after_help = "\
 Example:
-  evq take --consumer me --type 'plan.*' --max-batch 1 --timeout 50s
+  evq take --consumer me --type 'plan.*' --max-batch 1 --wait 50s
 
 Act on the batch, then run the command in its \"ack\" field."
 )]

@@ -21,6 +21,9 @@ pub struct Ledger {
     /// Print an envelope, or with --follow JSON lines and control frames
     #[arg(long)]
     json: bool,
+    /// If nothing matches yet, wait for it; with a duration, for that long
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    wait: Option<Option<u64>>,
     /// How often to look even though no commit was announced [default: 0.5]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     poll_interval: Option<u64>,
@@ -48,6 +51,10 @@ impl Ledger {
         let stamp = request::stamp(now_us());
         self.request.stamp = Some(stamp.clone());
         self.request.filter.project = globals.project();
+        // Here as in the other commands, a wait of 0 is none.
+        self.request.wait = self.wait.is_some_and(|time| time != Some(0));
+        self.request.wait_timeout_ms =
+            self.wait.flatten().filter(|&ms| ms > 0).or(self.request.wait_timeout_ms);
         let json = self.json;
         let mut wrote = false;
         let result = self.open(globals).and_then(|mut app| {

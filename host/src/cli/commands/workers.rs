@@ -117,6 +117,9 @@ pub struct List {
     /// The same as --from-worker
     #[arg(long)]
     worker: Vec<String>,
+    /// It prints JSON lines anyway
+    #[arg(long, hide = true)]
+    json: bool,
     #[command(flatten)]
     request: request::List,
 }
@@ -134,6 +137,7 @@ impl List {
 #[derive(Args)]
 #[command(
     allow_negative_numbers = true,
+    mut_arg("idle_timeout_ms", |flag| flag.visible_alias("wait")),
     after_help = "\
 Example:
   evq watch --worker coder --type 'task.*' --omit-worker coder

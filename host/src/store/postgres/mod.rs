@@ -24,7 +24,7 @@ mod trouble;
 
 pub use address::Address;
 
-use super::{Store, Stored, failed, wall_clock_ms};
+use super::{Store, Stored, empty_scan, failed, wall_clock_ms};
 use crate::wake::Bell;
 use crate::wit::{
     Begun, Change, Cursor, Entry, Intent, Lease, Mark, Page, Pushed, Query, Read, RecordsQuery,
@@ -116,7 +116,7 @@ impl Postgres {
 
     fn scan(&mut self, query: &Query, keys: bool) -> Stored<Scan> {
         if !self.exists()? {
-            return Ok(Scan::nothing(query, 0, 0));
+            return Ok(empty_scan(query, 0, 0));
         }
         let rows = match &mut self.open {
             Some(Open::OnGroup(reads)) if query.max_events > 0 => {

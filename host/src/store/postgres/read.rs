@@ -3,7 +3,7 @@
 use super::row::Row as Record;
 use super::statement::Statement;
 use crate::page::{CHECKED, DEFAULT_PROJECT, Row};
-use crate::store::Stored;
+use crate::store::{Stored, empty_scan, fill_scan, is_filled};
 use crate::wit::{EventsQuery, Hint, Page, Query, Scan};
 
 /// A read with a hint looks at this many ids at most, so that it is short however few are wanted.
@@ -151,11 +151,11 @@ pub fn scan(
     keys: bool,
     identity: &mut Option<String>,
 ) -> Stored<Scan> {
-    let mut scan = Scan::nothing(query, 0, 0);
+    let mut scan = empty_scan(query, 0, 0);
     let mut rows = Vec::with_capacity(records.len());
     for record in records {
         if record.get::<i64>(0)? == 0 {
-            scan = Scan::nothing(query, record.number(1)?, record.number(2)?);
+            scan = empty_scan(query, record.number(1)?, record.number(2)?);
             *identity = record.get(4)?;
             scan.record_value = record.get(5)?;
         } else {
@@ -165,10 +165,10 @@ pub fn scan(
     rows.sort_by_key(|row| if query.backward { !row.id } else { row.id });
     let mut page = Page::empty();
     for row in rows {
-        if page.is_empty() || !query.is_filled_by(&page) {
+        if page.is_empty() || !is_filled(query, &page) {
             page.push(&row);
         }
     }
-    scan.fill(query, page);
+    fill_scan(&mut scan, query, page);
     Ok(scan)
 }

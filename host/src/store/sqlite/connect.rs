@@ -76,7 +76,7 @@ pub fn first(path: &Path, create: bool) -> Stored<Option<(Connection, FileId)>> 
 
 #[cfg(test)]
 mod tests {
-    use super::super::file::pragma;
+    use super::super::sql::pragma;
 
     #[test]
     fn a_connection_that_only_reads_syncs_fully_too() {

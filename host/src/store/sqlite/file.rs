@@ -14,6 +14,8 @@ use super::layout::{self, Layout};
 use super::new_wal::Wal;
 use super::shared;
 use super::side_files::{FileId, OpenSideFiles, SideFiles};
+use super::sql::{pragma, run};
+use super::turns::{Turn, Turns};
 use crate::store::{Stored, failed, failure};
 use crate::wit::StoreError;
 
@@ -39,6 +41,8 @@ pub struct File {
     open_side_files: Option<OpenSideFiles>,
     /// As last committed, once known.
     pub layout: Option<Layout>,
+    /// Held from the opening until the first transaction has made the `-shm`.
+    turn: Option<Turn>,
     /// Whether the connection is set up for writing, and if so whether its commits sync.
     durable: Option<bool>,
     unsynced_commits: u64,
@@ -52,19 +56,16 @@ pub struct File {
     immutable_since: Option<SystemTime>,
 }
 
-pub fn run(connection: &Connection, sql: &str) -> rusqlite::Result<()> {
-    connection.prepare_cached(sql)?.raw_execute().map(drop)
-}
-
-pub fn pragma(connection: &Connection, name: &str) -> rusqlite::Result<i64> {
-    connection.prepare_cached(&format!("PRAGMA {name}"))?.query_row([], |row| row.get(0))
-}
-
 impl File {
     /// None if the file is missing and not to be created.
-    pub fn open(path: &Path, create: bool) -> Stored<Option<Self>> {
-        let Some((connection, identity)) = connect::first(path, create)? else { return Ok(None) };
+    pub fn open(path: &Path, create: bool, turns: &mut Option<Turns>) -> Stored<Option<Self>> {
         let side_files = SideFiles::of(path);
+        let turn = match turns.get_or_insert_with(|| Turns::on(&side_files.database)).try_take() {
+            Ok(turn) => Some(turn.ok_or(StoreError::Busy)?),
+            // The ready component does not use this file, or this user may only read.
+            Err(_) => None,
+        };
+        let Some((connection, identity)) = connect::first(path, create)? else { return Ok(None) };
         Ok(Some(File {
             read_only: connection.is_readonly(MAIN_DB).map_err(|error| explain(path, error))?,
             connection,
@@ -75,6 +76,7 @@ impl File {
             side_files,
             open_side_files: None,
             layout: None,
+            turn,
             durable: None,
             unsynced_commits: 0,
             query_only: false,
@@ -204,6 +206,9 @@ impl File {
             // The connection has just read, so any side files are open. They are the ones at these
             // paths only if the database has kept its name until now.
             self.open_side_files = self.side_files.current().filter(|_| self.has_its_name());
+        }
+        if self.open_side_files.is_some() {
+            self.turn = None;
         }
         Ok(found.inspect(|&found| self.layout = Some(found)))
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rusqlite::{Connection, Result};
 
-use super::file::pragma;
+use super::sql::pragma;
 use super::{shared, state};
 use crate::store::{FORMATS, Stored, failed, failure, too_new};
 use crate::wit::StoreError;

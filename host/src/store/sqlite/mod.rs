@@ -20,14 +20,16 @@ mod new_wal;
 mod read;
 mod shared;
 mod side_files;
+mod sql;
 mod state;
+mod turns;
 mod wal_writer;
 
 use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
-use super::{Store, Stored, failed, signed, wall_clock_ms};
+use super::{Store, Stored, empty_scan, failed, signed, wall_clock_ms};
 use crate::wake::{Bell, Doorbell, Wait};
 use crate::wit::{
     Change, Cursor, Entry, EventKey, Intent, Lease, Mark, Page, Pushed, Query, Read, Rows, Scan,
@@ -37,6 +39,7 @@ use file::File;
 use frames::Frames;
 use layout::Layout;
 use side_files::SideFiles;
+use turns::Turns;
 
 const READ: Intent = Intent { write: false, durable: false, create: false };
 
@@ -53,6 +56,8 @@ pub struct Sqlite {
     ahead: Option<ReadAhead>,
     /// Opened at first use, and only once the file exists or is to be created.
     file: Option<File>,
+    /// Remembers between attempts to open the file how long a ready component has kept it.
+    turns: Option<Turns>,
     transaction: Option<Transaction>,
     /// Kept between commits for its buffer.
     frames: Frames,
@@ -83,6 +88,7 @@ impl Sqlite {
             path: path.into(),
             ahead: None,
             file: None,
+            turns: None,
             transaction: None,
             frames: Frames::default(),
             doorbell,
@@ -163,7 +169,7 @@ impl Sqlite {
                 .transaction
                 .iter_mut()
                 .for_each(|transaction| transaction.bounds = Some((end, pruned)));
-            let mut scan = Scan::nothing(query, end, pruned);
+            let mut scan = empty_scan(query, end, pruned);
             store.with(Layout::has_events, |connection, layout| {
                 read::events(connection, layout, query, &mut scan)
             })?;
@@ -227,7 +233,7 @@ impl Sqlite {
 
     fn start(&mut self, intent: Intent) -> Stored<(Layout, Layout)> {
         if self.file.is_none() {
-            self.file = File::open(&self.path, intent.create)?;
+            self.file = File::open(&self.path, intent.create, &mut self.turns)?;
         }
         let Some(file) = &mut self.file else { return Ok((Layout::Empty, Layout::Empty)) };
         file.check_identity()?;
@@ -283,7 +289,7 @@ impl Store for Sqlite {
             changes::apply(connection, changes)?;
             match writes_wal {
                 true => wal_writer::commit(connection, &mut frames, new_wal),
-                false => file::run(connection, "COMMIT"),
+                false => sql::run(connection, "COMMIT"),
             }
         })?;
         self.frames = frames;
@@ -327,12 +333,9 @@ impl Store for Sqlite {
     }
 
     fn cursors(&mut self, worker: Option<&str>) -> Stored<Vec<Cursor>> {
-        let limit = if worker.is_some() { 1 } else { u32::MAX };
-        let mut cursors = self.with(Layout::has_workers, |connection, layout| {
-            state::cursors(connection, layout, worker.unwrap_or_default(), limit)
-        })?;
-        cursors.retain(|cursor| worker.is_none_or(|name| name == cursor.worker));
-        Ok(cursors)
+        self.with(Layout::has_workers, |connection, layout| {
+            state::cursors_of(connection, layout, worker)
+        })
     }
 
     fn marks(&mut self, after: u64, through: u64, limit: u32) -> Stored<Vec<Mark>> {
@@ -362,10 +365,7 @@ impl Store for Sqlite {
     }
 
     fn size(&mut self) -> Stored<u64> {
-        self.with(Layout::has_events, |connection, _| {
-            Ok((file::pragma(connection, "page_count")? * file::pragma(connection, "page_size")?)
-                as u64)
-        })
+        self.with(Layout::has_events, |connection, _| sql::size(connection))
     }
 
     fn vacuum(&mut self) -> Stored<()> {
@@ -440,7 +440,7 @@ impl Store for Sqlite {
 
     fn init(&mut self) -> Stored<bool> {
         if self.file.is_none() {
-            self.file = File::open(&self.path, true)?;
+            self.file = File::open(&self.path, true, &mut self.turns)?;
         }
         self.file.iter_mut().for_each(|file| file.shares = true);
         self.begin(Intent { write: true, durable: true, create: true })?;

@@ -6,7 +6,7 @@
 
 use rusqlite::Connection;
 
-use super::file::pragma;
+use super::sql::pragma;
 
 /// What a connection knows of the WAL's past.
 #[derive(Clone, Copy, PartialEq)]

@@ -7,7 +7,7 @@ use super::columns::Columns;
 use super::layout::Layout;
 use super::state::runs;
 use crate::page::{CHECKED, DEFAULT_PROJECT, HEADER_BYTES, NO_WORKER, PLAIN_TEXT, Row};
-use crate::store::{signed, unsigned};
+use crate::store::{fill_scan, is_filled, query_after, signed, unsigned};
 use crate::wit::{EventsQuery, Page, Query, Scan};
 
 /// A stretch this short is read whole: that beats consulting an index.
@@ -60,7 +60,7 @@ pub fn export(connection: &Connection, layout: Layout, query: &Query) -> Result<
 }
 
 pub fn by_ids(connection: &Connection, layout: Layout, wanted: &EventsQuery) -> Result<Page> {
-    let query = &Query::after(0, u32::MAX, wanted.max_bytes);
+    let query = &query_after(0, u32::MAX, wanted.max_bytes);
     let mut reading = Reading { connection, layout, query, keys: false, page: Page::empty() };
     for (after, through) in runs(&wanted.ids) {
         reading.stretch(after, through, "", None)?;
@@ -131,7 +131,7 @@ pub fn events(
         }
         _ => reading.stretch(after, through, "", None)?,
     }
-    scan.fill(query, reading.page);
+    fill_scan(scan, query, reading.page);
     Ok(())
 }
 
@@ -163,7 +163,7 @@ impl Reading<'_> {
             let sql =
                 format!("{select} WHERE id > {after} AND id <= {through} ORDER BY id {order}");
             let mut row = Columns::of(self.connection, &sql)?;
-            while !self.query.is_filled_by(&self.page) && row.advance()? {
+            while !is_filled(self.query, &self.page) && row.advance()? {
                 pack(|index| row.get(index), self.layout, self.keys, &mut self.page);
             }
             return Ok(());
@@ -189,7 +189,7 @@ impl Reading<'_> {
 
     fn take_rows(&mut self, statement: &mut CachedStatement) -> Result<()> {
         let mut rows = statement.raw_query();
-        while !self.query.is_filled_by(&self.page)
+        while !is_filled(self.query, &self.page)
             && let Some(row) = rows.next()?
         {
             let column = |index| row.get_ref(index).unwrap_or(ValueRef::Null);

@@ -49,7 +49,7 @@ pub struct OpenSideFiles {
 }
 
 pub struct SideFiles {
-    database: PathBuf,
+    pub database: PathBuf,
     wal: PathBuf,
     shm: PathBuf,
     journal: PathBuf,

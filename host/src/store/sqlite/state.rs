@@ -59,6 +59,18 @@ pub fn cursors(
     })
 }
 
+/// One worker's cursor, or with none, all.
+pub fn cursors_of(
+    connection: &Connection,
+    layout: Layout,
+    worker: Option<&str>,
+) -> Result<Vec<Cursor>> {
+    let limit = if worker.is_some() { 1 } else { u32::MAX };
+    let mut found = cursors(connection, layout, worker.unwrap_or_default(), limit)?;
+    found.retain(|cursor| worker.is_none_or(|name| name == cursor.worker));
+    Ok(found)
+}
+
 pub fn marks(
     connection: &Connection,
     layout: Layout,

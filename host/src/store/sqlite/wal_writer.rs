@@ -6,8 +6,8 @@ use std::ptr::{null, null_mut};
 use rusqlite::Connection;
 use rusqlite::ffi::{self, sqlite3_file, sqlite3_io_methods};
 
-use super::file::run;
 use super::frames::{Frames, Write};
+use super::sql::run;
 
 const WAL_HEADER_BYTES: i64 = 32;
 
