@@ -18,13 +18,17 @@ pub fn run() {
     report::times("Node, replay of 1M events", "`list`", [node, cli], AtMost(3.0));
     report::times("Node, replay of 1M events", "better-sqlite3 alone", [node, bare], AtMost(1.1));
 
-    for (work, batch, least) in [("singly", 1, 0.5), ("in batches of 128", 128, 2.0)] {
+    for (work, mode, batch, least) in [
+        ("`claimNext` and `done`", "evq", 1, 0.5),
+        ("`work`, one at a time", "evq-work", 1, 0.5),
+        ("claim and finish in batches of 128", "evq", 128, 2.0),
+    ] {
         let rates = in_turns(LONG_RUNS, |side, run| {
-            let peer = ["evq", "plainjob"][side];
-            let arguments = format!("{peer}-{batch}-{run}.db 10000 {batch} `{}`", data::payload(1));
+            let peer = [mode, "plainjob"][side];
+            let arguments = format!("{mode}-{side}-{batch}-{run}.db 10000 {batch} `{}`", data::payload(1));
             output(&format!("{} {peer} {arguments}", script("claims"))).trim().parse().unwrap()
         });
-        let work = format!("Node, claim and finish {work}, no sync");
+        let work = format!("Node, {work}, no sync");
         report::rates(&work, "plainjob, singly", rates, Goal::AtLeast(least));
     }
 

@@ -1,5 +1,5 @@
 // Prints how many jobs a second are claimed and finished, with no sync.
-// Usage: node claims.mjs evq|plainjob DB COUNT BATCH PAYLOAD
+// Usage: node claims.mjs evq|evq-work|plainjob DB COUNT BATCH PAYLOAD
 
 import Database from "better-sqlite3";
 import { open } from "evq";
@@ -7,14 +7,29 @@ import { better, defineQueue } from "plainjob";
 
 const [peer, path, count, batch, payload] = process.argv.slice(2).map((text, at) => (at < 2 ? text : JSON.parse(text)));
 
-// Each of these fills a queue, and returns a function that finishes some jobs and says how many.
-async function prepareEvq() {
+async function filledQueue() {
   const queue = await open(path, { durability: "normal" });
   await queue.pushAll(Array(count).fill({ type: "task", worker: "planner", payload }));
+  return queue;
+}
+
+// Each of these fills a queue, and returns a function that finishes some jobs and says how many.
+async function prepareEvq() {
+  const queue = await filledQueue();
   if (batch > 1) return async () => (await queue.doneAll(await queue.claimBatch("worker", batch))).length;
   return async () => {
     const lease = await queue.claimNext("worker");
     return lease ? Number((await queue.done(lease)).state === "done") : 0;
+  };
+}
+
+/** A pool with one slot, so that it holds one job at a time. */
+async function prepareEvqWork() {
+  const queue = await filledQueue();
+  return async () => {
+    let runs = 0;
+    await queue.work("worker", () => void (runs += 1), { idleTimeoutMs: 1 });
+    return runs;
   };
 }
 
@@ -30,7 +45,7 @@ function preparePlainjob() {
   };
 }
 
-const finishSome = await { evq: prepareEvq, plainjob: preparePlainjob }[peer]();
+const finishSome = await { evq: prepareEvq, "evq-work": prepareEvqWork, plainjob: preparePlainjob }[peer]();
 const startedMs = performance.now();
 let finished = 0;
 for (let some; (some = await finishSome()) > 0;) finished += some;

@@ -155,7 +155,8 @@ export function call(world, name, args, nowUs) {
     "requests.load": () => loadRequest(requests, args),
     "requests.timers": () => adjusted(new requests.Timers(), args, ["fire", "remove"]),
     "requests.tail": () => adjusted(new requests.Tail(tail), args, ["envelopes"]),
-    "requests.claim-next": () => adjusted(withRate(new requests.ClaimNext(seeker), args), args, ["count", "wait-ms", "peek"]),
+    "requests.claim-next": () =>
+      adjusted(withRate(new requests.ClaimNext(seeker), args), args, ["count", "wait-ms", "peek"]),
     "requests.settle": () => settleRequest(requests, args),
     "requests.work": () => adjusted(withRate(new requests.Work(work), args), args, ["max-backoff-ms"]),
     "requests.status": () => adjusted(new requests.Status(), args, ["count-at-most", "max-age-ms", "check"]),
