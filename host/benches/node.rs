@@ -25,7 +25,8 @@ pub fn run() {
     ] {
         let rates = in_turns(LONG_RUNS, |side, run| {
             let peer = [mode, "plainjob"][side];
-            let arguments = format!("{mode}-{side}-{batch}-{run}.db 10000 {batch} `{}`", data::payload(1));
+            let arguments =
+                format!("{mode}-{side}-{batch}-{run}.db 10000 {batch} `{}`", data::payload(1));
             output(&format!("{} {peer} {arguments}", script("claims"))).trim().parse().unwrap()
         });
         let work = format!("Node, {work}, no sync");

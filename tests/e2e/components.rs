@@ -39,15 +39,12 @@ static APPLICATION: LazyLock<Vec<u8>> = LazyLock::new(|| {
 });
 
 /// Kills a worker in the middle of its jobs. Two others then finish them, beside the command.
-fn survives_a_kill(runtime: &[&str]) {
+fn survives_a_kill(runtime: impl Fn(&Place) -> Command) {
     let place = Place::new();
     place.write("app.wasm", &*APPLICATION);
-    // jco preopens the whole file system, and wasmtime is given only the current folder.
-    let file = if runtime[0] == "jco" { place.path("events.db") } else { "events.db".into() };
     let start = |line: &str| {
-        let mut program = place.program(runtime[0]);
-        program.args(&runtime[1..]).arg("app.wasm").arg(&file).args(words(line));
-        Running::start(program.env("TMPDIR", place.path("")).process_group(0))
+        let mut program = runtime(&place);
+        Running::start(program.args(["app.wasm", "events.db"]).args(words(line)).process_group(0))
     };
     start("add 100").finish().ok();
 
@@ -73,13 +70,25 @@ fn survives_a_kill(runtime: &[&str]) {
 #[test]
 #[ignore = "needs the wasm32-wasip2 target, and pip install wasmtime"]
 fn the_example_survives_a_kill_in_wasmtime() {
-    survives_a_kill(&["python3", &format!("{REPOSITORY}/guest/example/run.py")]);
+    survives_a_kill(|place| {
+        let mut python = place.program("python3");
+        python.arg(format!("{REPOSITORY}/guest/example/run.py"));
+        python
+    });
 }
 
 #[test]
 #[ignore = "needs the wasm32-wasip2 target, and jco"]
 fn the_example_survives_a_kill_in_jco() {
-    survives_a_kill(&["jco", "run"]);
+    survives_a_kill(|place| {
+        // jco links its packages into the folder of its output, where the module finds them.
+        let output = tempfile::tempdir_in(place.path("")).unwrap().keep();
+        let module = output.join("preopen.mjs");
+        fs::copy(format!("{REPOSITORY}/guest/example/preopen.mjs"), &module).unwrap();
+        let mut jco = place.program("jco");
+        jco.arg("run").arg("--jco-dir").arg(output).arg("--jco-import").arg(module);
+        jco
+    });
 }
 
 #[test]
@@ -198,7 +207,8 @@ fn every_call_of_the_ready_component_works_in_memory_and_on_a_file() -> wasmtime
     for path in ["notes.txt", "missing/events.db"] {
         assert_eq!(call!(call_open(Some(path))).unwrap_err().kind, ErrorKind::Storage, "{path}");
     }
-    assert_eq!(place.files(), ["events.db", "events.db-wasi", "notes.txt", "notes.txt-wasi"]);
+    assert_eq!(place.files(), ["events.db", "events.db-wasi", "notes.txt"]);
+    assert_eq!(call!(call_open(Some(""))).unwrap_err().kind, ErrorKind::Invalid);
 
     let mut follower = place.spawn("watch --worker w");
     follower.line();

@@ -148,6 +148,10 @@ fn likely_guesses_work_or_name_the_right_flag() {
         ("events watch --worker w --timeout 1", "--idle-timeout"),
         ("show --event 1", "evq show 42"),
         ("claims --json", "anyway"),
+        ("done 1 --token 4", "--event 42"),
+        ("work --worker a echo hi", "put -- before"),
+        ("cancel 1 --worker a", "leave it out"),
+        ("list -f", "tail --follow"),
     ] {
         let ran = place.run(line);
         assert!(!ran.err.contains("lock-timeout") && !ran.err.contains("similar"), "{}", ran.err);
@@ -162,6 +166,7 @@ fn a_queue_in_a_parent_folder_is_pointed_out_and_not_used() {
     place.write("a/b/file", "");
     let parent = place.path("events.db").display().to_string();
     assert_eq!(place.shell("cd a/b; evq list").ends(0, &parent), "");
+    place.shell("cd a/b; evq setup claude --dry-run").ends(0, &parent);
     assert!(!place.shell("cd a/b; evq list --db events.db").err.contains(&parent));
     assert_eq!(ids(&place.shell("cd a; evq push --worker w --type t").ends(0, &parent)), [1]);
     assert_eq!(place.shell("cd a; evq list").err, "");

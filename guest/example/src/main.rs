@@ -3,7 +3,7 @@
 //!     todo FILE add COUNT    pushes so many jobs
 //!     todo FILE work         does the jobs, and ends once none has come for a while
 
-use evq::ready::queue::{Error, Filter, NewEvent, Queue, Search};
+use evq::ready::queue::{Error, ErrorKind, Filter, NewEvent, Queue, Search};
 
 wit_bindgen::generate!({ path: "../../wit/ready", world: "application" });
 
@@ -36,8 +36,12 @@ fn work(queue: &Queue) -> Result<(), Error> {
         wait_ms: Some(2 * LEASE_MS),
     };
     while let Some(lease) = queue.claim(&search, 1)?.pop() {
-        queue.done(&lease.ticket, None)?;
-        println!("did job {}", lease.event.id);
+        match queue.done(&lease.ticket, None) {
+            Ok(()) => println!("did job {}", lease.event.id),
+            // The lease has lapsed, and the job is another worker's now.
+            Err(error) if error.kind == ErrorKind::Conflict => {}
+            Err(error) => return Err(error),
+        }
     }
     Ok(())
 }

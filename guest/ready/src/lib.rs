@@ -42,6 +42,13 @@ impl Driver {
 
 impl api::GuestQueue for Driver {
     fn open(path: Option<String>) -> Result<api::Queue, Error> {
+        if path.as_deref() == Some("") {
+            return Err(Error {
+                kind: api::ErrorKind::Invalid,
+                message: "the path is empty".into(),
+                remedy: "name a file, or give no path for a queue in memory".into(),
+            });
+        }
         let driver = Driver::new(path);
         // The first write makes the tables, and meets whatever is wrong with the file.
         driver.run(Output::Typed, async |cx| {

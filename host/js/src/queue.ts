@@ -65,6 +65,9 @@ export class Queue {
   /** For each call under way, what `close` does about it. */
   readonly #open = new Set<() => Promise<unknown>>();
   #closed: Promise<void> | undefined;
+  #pools = 0;
+  /** Whether `close` waits for the handlers of a pool, which may still make calls that do not wait. */
+  #awaitsHandlers = false;
   #lastPush: Promise<unknown> = Promise.resolve();
 
   /** @internal */
@@ -81,7 +84,7 @@ export class Queue {
 
   /** Appends events in one transaction: all or none. */
   async pushAll(events: Iterable<api.NewEvent>): Promise<Pushed[]> {
-    this.#checkOpen();
+    this.#checkOpen({ waits: false });
     const command = push(events, this.#zones, this.#engine.warn);
     // Pushes that waited for a lock side by side would be stored in any order.
     const pushed = this.#track(this.#lastPush.then(() => resultOf(new Run(this.#engine, command), collectPushed)));
@@ -200,7 +203,11 @@ export class Queue {
    */
   async work(worker: string, handler: api.Handler, options: api.WorkOptions = {}): Promise<void> {
     const command = work(worker, handler, options);
-    await this.#waitFor(command, countLines).finally(() => command.handlers.stopAll());
+    this.#pools += 1;
+    await this.#waitFor(command, countLines).finally(() => {
+      this.#pools -= 1;
+      return command.handlers.stopAll();
+    });
     command.signal?.throwIfAborted();
   }
 
@@ -358,13 +365,21 @@ export class Queue {
    * go of the store. Later calls reject.
    */
   close(): Promise<void> {
-    return (this.#closed ??= Promise.allSettled([...this.#open].map((end) => end())).then(() =>
-      this.#engine.store.close(),
-    ));
+    return (this.#closed ??= this.#closeOnce());
   }
 
-  #checkOpen(): void {
-    if (this.#closed) throw new EvqError("invalid", "the queue is closed", "open it again");
+  async #closeOnce(): Promise<void> {
+    const endAll = () => Promise.allSettled([...this.#open].map((end) => end()));
+    this.#awaitsHandlers = this.#pools > 0;
+    if (this.#awaitsHandlers) await endAll();
+    this.#awaitsHandlers = false;
+    await endAll();
+    await this.#engine.store.close();
+  }
+
+  #checkOpen({ waits } = { waits: true }): void {
+    if (this.#closed && (waits || !this.#awaitsHandlers))
+      throw new EvqError("invalid", "the queue is closed", "open it again");
   }
 
   /** Has `close` call `stop`, and then wait for a call's result. */
@@ -383,7 +398,8 @@ export class Queue {
   }
 
   async #result<T>(command: Command, collect: Collect<T>): Promise<T> {
-    return expected(await this.#track(resultOf(this.#start(command), collect)));
+    this.#checkOpen({ waits: false });
+    return expected(await this.#track(resultOf(new Run(this.#engine, command), collect)));
   }
 
   async #ask<K extends keyof Values>(command: Command, tag: K): Promise<Values[K]> {

@@ -48,16 +48,18 @@ onBothStores("a pool stores results and errors, and stops a handler that times o
   assert.equal((await queue.forceRelease(2)).state, "free");
 });
 
-onBothStores("disposing of a queue lets a running handler finish", async (queue) => {
+onBothStores("disposing of a queue lets a running handler push and finish, and begin no wait", async (queue) => {
   await queue.pushAll(events(2));
   const handled = [];
   let disposed;
   await queue.work("w", async ({ event }) => {
     disposed = queue[Symbol.asyncDispose]();
     await new Promise((resolve) => setImmediate(resolve));
-    handled.push(event.id);
+    const next = await queue.push({ type: "next", worker: "w" });
+    await assert.rejects(queue.wait(next.id), /closed/);
+    handled.push(event.id, next.id);
   });
   await disposed;
-  assert.deepEqual(handled, [1]);
+  assert.deepEqual(handled, [1, 3]);
   await assert.rejects(queue.status(), /closed/);
 });

@@ -1,6 +1,5 @@
 //! A queue with the process around it: what each command runs on.
 
-use std::path::Path;
 use std::time::Duration;
 
 use super::console::{Console, tell};
@@ -21,7 +20,8 @@ pub struct App {
 }
 
 /// An agent that has changed its folder would otherwise miss the queue, or begin a second one.
-fn point_to_parent(missing: &Path) {
+pub fn point_to_parent(default: &Location) {
+    let Some(missing) = default.file().filter(|file| !file.exists()) else { return };
     let mut in_parents = missing.ancestors().skip(2).map(|folder| folder.join(DEFAULT_DATABASE));
     if let Some(file) = in_parents.find(|file| file.is_file()) {
         tell(&format!(
@@ -43,8 +43,8 @@ impl App {
         {
             tell(&format!("there is no folder at {location}"));
         }
-        if let Some(file) = location.file().filter(|file| by_default && !file.exists()) {
-            point_to_parent(file);
+        if by_default {
+            point_to_parent(&location);
         }
         let options = poll_ms
             .map(Duration::from_millis)

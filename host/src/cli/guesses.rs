@@ -1,8 +1,8 @@
 //! What to say to a flag that a newcomer is likely to guess. clap would suggest the one that looks
 //! most alike, such as `--lock-timeout` for `--timeout`.
 
-/// Commands, the flags that they do not have, and what to give instead.
-const GUESSES: [(&str, &str, &str); 20] = [
+/// Commands, the flags that they do not have, and what to give instead. WORD is any that is no flag.
+const GUESSES: &[(&str, &str, &str)] = &[
     (
         "take next drain ack",
         "--worker --group",
@@ -11,13 +11,17 @@ const GUESSES: [(&str, &str, &str); 20] = [
     ("take next", "--limit --count --max-events", "use --max-batch"),
     (
         "take claim list",
-        "--follow",
+        "--follow -f",
         "`evq work` goes on taking work, and `evq tail --follow` goes on showing events",
     ),
     ("claim work watch cursor", "--consumer", "use --worker"),
     ("claim", "--limit --max-batch --max-events", "use --next with --count"),
     ("claim done fail renew release", "--id", "use --event"),
     ("show wait cancel retry", "--event --id", "give the id alone, as in `evq show 42`"),
+    ("claim done fail renew release", "WORD", "name the event by a flag, as in --event 42"),
+    ("show wait cancel retry status", "--worker", "leave it out, as anyone may do this"),
+    ("work", "WORD", "put -- before the command"),
+    ("tail", "--worker", "use --from-worker"),
     ("show", "--wait --timeout", "use `evq wait ID --timeout DURATION`"),
     (
         "push",
@@ -35,7 +39,7 @@ const GUESSES: [(&str, &str, &str); 20] = [
     ("tail", "--wait --timeout", "use --follow, or `evq list --wait DURATION`"),
     ("tail", "--limit --count", "use --lines"),
     (
-        "push work wait retry cancel prune claim done fail renew release claims take ack watch timers copy forget \
+        "push work wait retry cancel prune claim done fail renew release claims take ack watch copy forget \
          init cursor set-cursor check-claim next drain",
         "--json",
         "this command prints JSON lines anyway, so leave it out",
@@ -43,6 +47,7 @@ const GUESSES: [(&str, &str, &str); 20] = [
 ];
 
 pub fn advice(command: &str, flag: &str) -> Option<&'static str> {
+    let flag = if flag.starts_with('-') { flag } else { "WORD" };
     let has = |words: &str, wanted| words.split(' ').any(|word| word == wanted);
     let guess =
         GUESSES.iter().find(|(commands, flags, _)| has(commands, command) && has(flags, flag));

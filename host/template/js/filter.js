@@ -12,7 +12,10 @@ export const plugin = {
     return [];
   },
 
-  /** `event` has id, timestamp, eventType, worker, project, job, and payload as JSON text. */
+  /**
+   * Must return a boolean. `event` has the bigints id, timestamp and job, and the strings eventType,
+   * worker, project and payload, which is JSON.
+   */
   accept(event) {
     return event.payload.includes(word);
   },

@@ -119,6 +119,19 @@ fn what_an_agent_sends_has_its_task_as_the_cause() {
 }
 
 #[test]
+fn an_agent_that_waits_is_told_of_a_question_to_it() {
+    let place = Place::quick();
+    let [mut a, mut b] = ["a", "b"].map(|name| Agent::start(&place, &format!("--worker {name}")));
+    a.call("send", json!({"type": "inbox.b"}));
+    b.call("send", json!({"type": "inbox.a"}));
+    assert!(b.text("wait", json!({"ids": [2]})).unwrap().contains("call inbox"));
+    b.call("inbox", json!({}));
+    assert!(
+        !b.text("wait", json!({"ids": [2], "wait_seconds": 0})).unwrap().contains("call inbox")
+    );
+}
+
+#[test]
 fn bad_calls_name_their_cause_and_keep_the_lease() {
     let place = Place::quick();
     place.push("task.a");
@@ -132,6 +145,7 @@ fn bad_calls_name_their_cause_and_keep_the_lease() {
         ("finish", json!({"id": 1, "error": "x", "release": true}), "give one"),
         ("finish", json!({"id": 1, "result": "x".repeat(2 << 20)}), "result"),
         ("wait", json!({"ids": [9]}), "9"),
+        ("wait", json!({"ids": []}), "empty"),
         ("more", json!({"reply": 1, "offset": 0}), "not kept"),
     ] {
         let error = agent.text(tool, arguments).unwrap_err();
@@ -200,10 +214,11 @@ fn a_cancelled_call_keeps_no_task_and_gets_no_reply() {
 #[test]
 fn an_agent_learns_that_its_task_was_cancelled() {
     let place = Place::quick();
-    place.push("task.a");
+    place.fill("task.a", 2);
     let mut agent = Agent::start(&place, "--worker a");
     agent.next_task();
-    place.ok("cancel 1");
+    agent.next_task();
+    place.ok("cancel 1 2");
     assert!(agent.text("finish", json!({"id": 1})).unwrap_err().contains("cancelled"));
     assert_eq!(agent.call("status", json!({}))["you_hold"], json!([]));
 }

@@ -9,7 +9,7 @@ const SETTINGS: &str = r#"{
     "model": "x",  // mine
     "hooks": {
         "Stop": [
-            {"hooks": [{"type": "command", "command": "evq hook claude && make"}]}
+            {"hooks": [{"type": "command", "command": "/bin/evq hook claude --worker mine"}]}
         ]
     },
     "big": 12345678901234567890123
@@ -87,6 +87,25 @@ fn it_writes_outside_the_project_only_when_asked() {
         true
     );
     assert!(place.read(".claude.json").contains(place.path("project/events.db").to_str().unwrap()));
+}
+
+#[test]
+fn it_follows_a_client_that_keeps_its_files_elsewhere() {
+    let place = Place::new().with("CODEX_HOME", "x").with("CLAUDE_CONFIG_DIR", "y");
+    place.ok("setup codex --user");
+    place.ok("setup claude --user");
+    assert_eq!(place.files(), [".agents", "x", "y"]);
+    assert!(["x/config.toml", "y/.claude.json"].iter().all(|name| place.path(name).exists()));
+    place.ok("setup claude");
+    assert!(place.path(".mcp.json").exists());
+}
+
+#[test]
+fn a_name_that_would_match_the_messages_of_others_is_refused() {
+    let place = Place::new();
+    place.run("setup claude --worker *").ends(1, "an agent's name");
+    place.run("mcp --worker team.*").ends(1, "an agent's name");
+    assert_eq!(place.files(), [""; 0]);
 }
 
 #[test]

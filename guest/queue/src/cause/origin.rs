@@ -119,7 +119,8 @@ fn origin_of(
     let Some(cause) = wish.cause else { return Ok(alone) };
     let bounds = txn.read(&Query::bounds())?;
     if cause <= bounds.pruned || cause > bounds.end {
-        let fault = if cause > bounds.end { "there is no such event" } else { "it was pruned" };
+        let was_pruned = (1..=bounds.pruned).contains(&cause);
+        let fault = if was_pruned { "it was pruned" } else { "there is no such event" };
         warnings.push(format!("the cause {cause} is not recorded: {fault}"));
         return Ok(alone);
     }

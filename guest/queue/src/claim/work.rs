@@ -380,7 +380,8 @@ impl Pool<'_> {
         for (run, claim) in recorded {
             if let Some(HandlerOutcome::NotStarted(cause)) = &run.ended {
                 let message = format!("the handler could not be started: {cause}");
-                self.fail(invalid(message, "check its path, and that it is executable"));
+                let remedy = "check its path, and that it is executable; for a shell, use `sh -c`";
+                self.fail(invalid(message, remedy));
                 continue;
             }
             reported = true;

@@ -105,6 +105,6 @@ fn syntax_remedy(before: &[u8], rest: &[u8]) -> &'static str {
         (_, [b'{' | b'[' | b'}' | b']' | b'"' | b',', ..]) => {
             "check its brackets, commas and colons"
         }
-        _ => "JSON needs double quotes around keys and strings, as in {\"a\":1}",
+        _ => "JSON needs double quotes around keys and strings, as in {\"a\":1} or \"text\"",
     }
 }

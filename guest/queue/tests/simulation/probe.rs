@@ -150,7 +150,9 @@ impl World {
         let copy = self.copy();
         let peeked = copy.peek(selection);
         let claimed = copy.claim(selection, None);
-        let agrees = peeked == claimed;
+        // A batch may be short, and the two need not end at the same event.
+        let agrees = peeked.is_empty() == claimed.is_empty()
+            && peeked.iter().zip(&claimed).all(|(one, other)| one == other);
         check!("true peek", agrees, "{selection:?} peeked {peeked:?}, and then got {claimed:?}");
     }
 

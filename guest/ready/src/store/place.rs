@@ -74,11 +74,27 @@ impl Place {
 
     pub fn begin(&mut self) -> Stored<()> {
         if self.connection.is_none() {
+            let is_first = self.turns.as_ref().is_some_and(|turns| !turns.folder.exists());
             self.take_turn()?;
-            self.connection = Some(self.connect().map_err(|error| explain(&self.path, error))?);
-            self.make_ready().inspect_err(|_| self.connection = None)?;
+            self.open().inspect_err(|_| self.give_up(is_first))?;
         }
         self.with(|connection| connection.execute_batch("BEGIN"))
+    }
+
+    fn open(&mut self) -> Stored<()> {
+        self.connection = Some(self.connect().map_err(|error| explain(&self.path, error))?);
+        self.make_ready()
+    }
+
+    /// Lets go of a file that cannot be used. After a first try it leaves nothing beside that file.
+    fn give_up(&mut self, is_first: bool) {
+        self.connection = None;
+        self.turn = None;
+        if let Some(turns) = self.turns.as_ref().filter(|_| is_first) {
+            // These fail if another process is using the folder, which is then right to stay.
+            let _ = fs::remove_dir(turns.folder.join("turn"));
+            let _ = fs::remove_dir(&turns.folder);
+        }
     }
 
     /// Refuses a file that is no queue, and gives a new one its tables.

@@ -61,6 +61,9 @@ pub struct Hook {
     /// If nothing is new, wait this long for it
     #[arg(long, alias = "timeout", value_name = "DURATION", value_parser = duration)]
     wait: Option<u64>,
+    /// It does nothing here. By this flag `evq setup` tells its own hook from one of the user's
+    #[arg(long = "from-setup", hide = true)]
+    _from_setup: bool,
     #[command(flatten)]
     agent: AgentFlags,
 }
@@ -180,8 +183,9 @@ fn described(noun: &str, peeked: &str) -> Result<Option<String>> {
 }
 
 fn ring(format: Format, waiting: &str) -> Result<()> {
-    let sentence =
-        format!("evq has {waiting} for you. Use the evq skill or tools to claim what waits.");
+    let sentence = format!(
+        "evq has {waiting} for you. Use the evq skill or tools to claim until nothing is left."
+    );
     let line = match format {
         Format::Text => sentence,
         Format::Claude | Format::Codex => {

@@ -8,15 +8,22 @@ use clap::Args;
 
 use super::enclosing_run::required_worker;
 use super::source::Globals;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::request::values::start;
 use crate::request::{ClaimNext, Filter, Seeker};
 use crate::wit::Start;
 
 const DEFAULT_TASKS: &str = "task.*";
 
-fn inbox_type(worker: &str) -> String {
-    format!("inbox.{worker}")
+fn inbox_type(worker: &str) -> Result<String> {
+    // As a pattern, that type would match the messages of others.
+    if worker.is_empty() || worker.ends_with('*') {
+        return Err(Error::invalid(
+            format!("{worker:?} cannot be an agent's name"),
+            "give a name that is not empty and does not end in *",
+        ));
+    }
+    Ok(format!("inbox.{worker}"))
 }
 
 // Who an agent is, and which events are its tasks.
@@ -51,7 +58,7 @@ impl AgentFlags {
             filter.types.push(DEFAULT_TASKS.into());
         }
         let messages = Filter {
-            types: vec![inbox_type(&worker)],
+            types: vec![inbox_type(&worker)?],
             project: globals.project(),
             ..Filter::default()
         };

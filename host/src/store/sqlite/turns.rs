@@ -42,10 +42,11 @@ impl Turns {
         let Err(error) = taken else { return Ok(Some(Turn { entry: turn.join(name) })) };
         let _ = fs::remove_dir(own.join(&name));
         fs::remove_dir(&own)?;
-        if !matches!(error.kind(), ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists) {
+        if !says_taken(&error) {
             return Err(error);
         }
-        let holder = fs::read_dir(&turn)?.next().transpose()?.map(|entry| entry.path());
+        // Reading the folder fails if the turn ends meanwhile.
+        let holder = fs::read_dir(&turn).ok().and_then(|mut all| Some(all.next()?.ok()?.path()));
         match &self.in_the_way {
             Some((known, since)) if Some(known) == holder.as_ref() => {
                 if since.elapsed() >= ABANDONED_AFTER {
@@ -57,6 +58,13 @@ impl Turns {
         }
         Ok(None)
     }
+}
+
+fn says_taken(error: &io::Error) -> bool {
+    // Rust gives this error of WASI no kind.
+    const NOT_EMPTY_ON_WASI: i32 = 55;
+    matches!(error.kind(), ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists)
+        || cfg!(target_os = "wasi") && error.raw_os_error() == Some(NOT_EMPTY_ON_WASI)
 }
 
 impl Drop for Turn {

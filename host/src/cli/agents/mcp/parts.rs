@@ -31,6 +31,10 @@ impl Parts {
         let (_, text) = self.0.iter().find(|(kept, _)| *kept == number).ok_or_else(|| {
             Error::invalid(format!("reply {number} is not kept"), "call look_up for the event")
         })?;
+        if offset >= text.len() {
+            let message = format!("reply {number} has only {} bytes", text.len());
+            return Err(Error::invalid(message, "give the offset that its last part named"));
+        }
         Ok(cut(number, text, text.floor_char_boundary(offset)))
     }
 }

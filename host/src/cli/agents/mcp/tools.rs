@@ -54,7 +54,7 @@ fn all() -> [(Tool, Runner); 8] {
         tool::<Send>(
             "send",
             false,
-            "Add a task or a message to the queue, durably. Returns its id.",
+            "Add a task or a message to the queue, durably. Returns its id, or with a delay only a timer's number.",
         ),
         tool::<NextTask>(
             "next_task",
@@ -102,7 +102,8 @@ pub fn instructions(agent: &Agent) -> String {
     let seeker = &agent.tasks.seeker;
     format!(
         "A durable queue that you share with other agents. Your name is {}, and your tasks have the \
-         types {}. If you end without finishing a task, it goes to someone else, so a task may run twice.",
+         types {}. Take tasks and messages until none is left, as you are told of each only once. \
+         If you end without finishing a task, it goes to someone else, so a task may run twice.",
         seeker.worker.as_deref().unwrap_or_default(),
         seeker.filter.types.join(", "),
     )
@@ -273,14 +274,27 @@ struct Wait {
 
 impl Arguments for Wait {
     fn run(self, call: &mut Call) -> Result<String> {
+        if self.ids.is_empty() {
+            return Err(Error::invalid("ids is empty", "give the id that send returned"));
+        }
+        // Two agents that ask each other would otherwise both wait for ever.
+        let seconds = if has_mail(call) { Some(0) } else { self.wait_seconds };
         let request = request::Wait {
             events: self.ids,
             tree: self.tree == Some(true),
-            timeout_ms: wait_ms(self.wait_seconds.unwrap_or(WAIT_SECONDS_AT_MOST)),
+            timeout_ms: wait_ms(seconds.unwrap_or(WAIT_SECONDS_AT_MOST)),
             ..Default::default()
         };
-        Ok(format!("{FROM_OTHERS}{}", call.run(request)?))
+        let outcomes = call.run(request)?;
+        let note = if has_mail(call) { "note: a message waits for you; call inbox\n" } else { "" };
+        Ok(format!("{note}{FROM_OTHERS}{outcomes}"))
     }
+}
+
+/// A failure to look is no reason to withhold the outcomes of a wait.
+fn has_mail(call: &mut Call) -> bool {
+    let peek = ClaimNext { peek: true, ..call.session.agent.inbox.clone() };
+    call.run(peek).is_ok_and(|lines| !lines.is_empty())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -324,6 +338,8 @@ struct Status {}
 
 impl Arguments for Status {
     fn run(self, call: &mut Call) -> Result<String> {
+        // This drops the leases that were cancelled or taken over.
+        call.session.renew();
         let held = serde_json::json!({"you_hold": Vec::from_iter(call.session.held().keys())});
         let request = request::Status { count_at_most: Some(COUNT_AT_MOST), ..Default::default() };
         Ok(format!("{FROM_OTHERS}{held}\n{}", call.run(request)?))

@@ -1,7 +1,5 @@
 //! Puts evq into the text of a client's file, or takes it out. The rest of the text stays as it is.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, ensure};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
@@ -11,6 +9,8 @@ use toml_edit::{DocumentMut, Item, Table};
 const SERVER: &str = "evq";
 /// By these words a skill is known to be evq's to replace.
 const SKILL_MARK: &str = "Written by `evq setup`";
+/// And by this last word, a hook.
+pub const HOOK_MARK: &str = "--from-setup";
 
 pub struct HookEntry {
     pub command: String,
@@ -129,21 +129,14 @@ fn server(root: &CstObject, program: &str, arguments: &[String], remove: bool) -
     Ok(found)
 }
 
-/// Whether an entry runs `evq hook` and nothing else, from wherever evq was installed.
-fn is_our_hook(entry: &CstNode, ours: &HookEntry) -> bool {
+fn is_our_hook(entry: &CstNode) -> bool {
     let entry = entry.to_serde_value().unwrap_or_default();
-    let words = entry["command"].as_str().and_then(shlex::split).unwrap_or_default();
-    let is_operator =
-        |word: &String| ["&&", "||", "|"].contains(&word.as_str()) || word.ends_with(';');
-    let is_evq = |program: &String| Path::new(program).ends_with("evq");
-    entry["command"] == ours.command
-        || matches!(&words[..], [program, command, rest @ ..]
-            if is_evq(program) && command == "hook" && !rest.iter().any(is_operator))
+    entry["command"].as_str().is_some_and(|command| command.ends_with(HOOK_MARK))
 }
 
 /// Puts `new` in the place of evq's first hook in a list, and drops its others. Returns whether there was one.
-fn replace_hooks(list: &CstArray, hook: &HookEntry, new: &mut Option<Value>) -> bool {
-    let ours = list.elements().into_iter().filter(|entry| is_our_hook(entry, hook));
+fn replace_hooks(list: &CstArray, new: &mut Option<Value>) -> bool {
+    let ours = list.elements().into_iter().filter(is_our_hook);
     let ours = Vec::from_iter(ours.filter_map(|entry| entry.as_object()));
     let found = !ours.is_empty();
     for entry in ours {
@@ -166,7 +159,7 @@ fn grouped_hook(root: &CstObject, hook: &HookEntry, remove: bool) -> Result<bool
     let mut found = false;
     for group in groups.elements().iter().filter_map(CstNode::as_object) {
         if let Some(list) = group.array_value("hooks")
-            && replace_hooks(&list, hook, &mut new)
+            && replace_hooks(&list, &mut new)
         {
             found = true;
             if list.elements().is_empty() {
@@ -189,7 +182,7 @@ fn cursor_hook(root: &CstObject, hook: &HookEntry, remove: bool) -> Result<bool>
     let mut new = (!remove).then(|| json!({"command": hook.command, "timeout": hook.seconds}));
     let hooks = object(root, "hooks")?;
     let list = array(&hooks, "stop")?;
-    let found = replace_hooks(&list, hook, &mut new);
+    let found = replace_hooks(&list, &mut new);
     if let Some(entry) = new {
         list.append(input(entry));
     }

@@ -10,11 +10,12 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use super::{DEFAULT_TASKS, inbox_type};
+use crate::cli::app::point_to_parent;
 use crate::cli::console::{self, tell};
-use crate::cli::source::{Globals, Spelling};
+use crate::cli::source::{Globals, Spelling, variable};
 use crate::error::{Error, Result};
 use crate::store::Location;
-use edits::{Edit, HookEntry};
+use edits::{Edit, HOOK_MARK, HookEntry};
 use files::Change;
 
 const SKILL: &str = include_str!("../../../../template/skill.md");
@@ -84,7 +85,12 @@ impl Setup {
                 "leave out --wake",
             ));
         }
-        let (location, _) = globals.location(Spelling::Own)?;
+        let worker = self.worker.clone().unwrap_or_else(|| self.client_name());
+        let inbox = inbox_type(&worker)?;
+        let (location, by_default) = globals.location(Spelling::Own)?;
+        if by_default && !self.remove {
+            point_to_parent(&location);
+        }
         if matches!(location, Location::Folder(_)) {
             return Err(Error::invalid(
                 "shelbi's folder has no claims",
@@ -95,9 +101,10 @@ impl Setup {
         let base = self.base().map_err(unusable)?;
         // All are worked out before any is written, so that one bad file changes nothing.
         let mut changes = Vec::new();
-        for (name, edit) in self.edits(&location, globals).map_err(unusable)? {
+        for (name, edit) in self.edits(&worker, &inbox, &location, globals).map_err(unusable)? {
+            let (folder, rest) = self.moved(name).unwrap_or((base.clone(), name));
             let change =
-                Change::of(&base, name, self.user, |old| edit.applied_to(old, self.remove));
+                Change::of(&folder, rest, self.user, |old| edit.applied_to(old, self.remove));
             changes.push(change.map_err(|error| {
                 Error::refused(
                     format!("cannot change {name}: {error:#}"),
@@ -132,6 +139,17 @@ impl Setup {
         folder.canonicalize().with_context(|| format!("cannot use {}", folder.display()))
     }
 
+    /// Where a file of the home folder is, if the user has told the client to keep it elsewhere.
+    fn moved<'a>(&self, name: &'a str) -> Option<(PathBuf, &'a str)> {
+        let (folder, rest) = match name.split_once('/') {
+            Some((".codex", rest)) => (variable("CODEX_HOME")?, rest),
+            Some((".claude", rest)) => (variable("CLAUDE_CONFIG_DIR")?, rest),
+            None => (variable("CLAUDE_CONFIG_DIR")?, name),
+            _ => return None,
+        };
+        self.user.then_some((std::path::absolute(folder).ok()?, rest))
+    }
+
     fn client_name(&self) -> String {
         self.client.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
     }
@@ -139,6 +157,8 @@ impl Setup {
     /// The files of this client, with what evq adds to each.
     fn edits(
         &self,
+        worker: &str,
+        inbox: &str,
         location: &Location,
         globals: &Globals,
     ) -> anyhow::Result<[(&'static str, Edit); 3]> {
@@ -148,13 +168,12 @@ impl Setup {
             location.file().is_none_or(|file| file.to_str().is_some()),
             "the queue's path is not UTF-8"
         );
-        let worker = self.worker.clone().unwrap_or_else(|| self.client_name());
         let types =
             if self.types.is_empty() { vec![DEFAULT_TASKS.into()] } else { self.types.clone() };
         let queue =
             [flags("--db", [&location.to_string()]), flags("--project", &globals.project())]
                 .concat();
-        let name = flags("--worker", [&worker]);
+        let name = flags("--worker", [&worker.to_owned()]);
         let claimant = [name.clone(), flags("--group", &self.group)].concat();
         let tasks = flags("--type", &types);
         let agent = [&queue[..], &claimant, &tasks].concat();
@@ -165,7 +184,7 @@ impl Setup {
                 .replace("{worker}", &quoted(&name))
                 .replace("{claimant}", &quoted(&claimant))
                 .replace("{tasks}", &quoted(&tasks))
-                .replace("{inbox}", &quoted(&flags("--type", [&inbox_type(&worker)]))),
+                .replace("{inbox}", &quoted(&flags("--type", [&inbox.to_owned()]))),
         );
         let mut hook = vec![program.clone(), "hook".into()];
         match self.wake {
@@ -173,7 +192,7 @@ impl Setup {
             false => hook.push(self.client_name()),
         }
         let hook = HookEntry {
-            command: quoted(&[&hook[..], &agent].concat()),
+            command: quoted(&[&hook[..], &agent, &[HOOK_MARK.into()]].concat()),
             seconds: HOOK_SECONDS + if self.wake { WAKE_SECONDS } else { 0 },
             wakes: self.wake,
         };
