@@ -329,7 +329,7 @@ fn a_javascript_plugin_works() {
 }
 
 #[test]
-fn a_long_read_on_two_threads_keeps_its_order_and_stops_at_the_first_failure() {
+fn a_long_read_keeps_its_order_and_stops_at_the_first_failure() {
     let place = with_events(40_000);
     let odd_but_for = |bad: u64| {
         let fail = format!("(if (i64.ge_u (local.get $id) (i64.const {bad})) (then unreachable))");

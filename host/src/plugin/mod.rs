@@ -8,7 +8,6 @@ mod ticker;
 mod wasi;
 
 use std::path::Path;
-use std::thread;
 
 pub use load::Program;
 pub use sandbox::Sandbox;
@@ -20,22 +19,12 @@ use ticker::Ticking;
 /// After this many ticks of judging, the task gets to hear of signals and deadlines.
 const TICKS_AT_ONCE: u64 = 2;
 
-/// A second set of instances pays off after this many pages of at least so many events.
-const LARGE_PAGES_ALONE: u32 = 4;
-const LARGE_PAGE: usize = 512;
-
 /// An instance of each plugin, by name.
 type Panel = Vec<(String, Sandbox)>;
 
 /// The plugins of one task.
 #[derive(Default)]
-pub struct Plugins {
-    first: Panel,
-    /// Judges the second half of each large page on another thread, once a read proves long and a
-    /// plugin takes no pages.
-    second: Option<Panel>,
-    large_pages: u32,
-}
+pub struct Plugins(Panel);
 
 impl Plugins {
     /// Returns the type patterns that each plugin wants.
@@ -50,44 +39,16 @@ impl Plugins {
             let program = Program::load(Path::new(&plugin.name), note).map_err(failure)?;
             let started = wasi::outside_tokio(|| Sandbox::new(&program, &plugin.config));
             let (sandbox, wanted) = started.map_err(failure)?;
-            self.first.push((plugin.name.clone(), sandbox));
+            self.0.push((plugin.name.clone(), sandbox));
             Ok(wanted)
         };
         plugins.iter().map(load).collect()
     }
 
     pub fn judge(&mut self, events: &Page) -> Verdicts {
-        wasi::outside_tokio(|| match self.first.iter().all(|(_, sandbox)| sandbox.takes_pages()) {
-            true => judge_page(&mut self.first, events),
-            false => self.judge_singly(events),
-        })
-    }
-
-    fn judge_singly(&mut self, events: &Page) -> Verdicts {
-        let ticking = ticker::start();
-        let large = events.len() >= LARGE_PAGE;
-        self.large_pages = self.large_pages.saturating_add(large.into());
-        if large && self.large_pages == LARGE_PAGES_ALONE + 1 {
-            let twin =
-                |(name, sandbox): &(String, Sandbox)| Some((name.clone(), sandbox.twin().ok()?));
-            self.second = self.first.iter().map(twin).collect();
-        }
-        let Some(second) = self.second.as_mut().filter(|_| large) else {
-            return judge(&mut self.first, events.rows(), &ticking);
-        };
-        let half = events.len() / 2;
-        thread::scope(|scope| {
-            let later = || judge(second, events.rows().skip(half), &ticking);
-            let later = thread::Builder::new().spawn_scoped(scope, later);
-            let mut verdicts = judge(&mut self.first, events.rows().take(half), &ticking);
-            // Verdicts cover a page from its start, and the task asks again for what they leave.
-            if let Ok(Ok(later)) = later.map(|thread| thread.join())
-                && verdicts.accepted.len() == half
-            {
-                verdicts.accepted.extend(later.accepted);
-                verdicts.failure = later.failure;
-            }
-            verdicts
+        wasi::outside_tokio(|| match self.0.iter().all(|(_, sandbox)| sandbox.takes_pages()) {
+            true => judge_page(&mut self.0, events),
+            false => judge(&mut self.0, events.rows(), &ticker::start()),
         })
     }
 }

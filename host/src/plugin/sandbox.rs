@@ -75,15 +75,6 @@ impl Sandbox {
         Ok((sandbox, wanted))
     }
 
-    /// Another instance of the same plugin. The ticker must be running.
-    pub fn twin(&self) -> Result<Self> {
-        let linked = self.linked.clone();
-        let config = self.config.clone();
-        let mut twin =
-            Sandbox { linked, config, printed: Printed::default(), running: None, ..*self };
-        twin.start().map(|_| twin)
-    }
-
     fn start(&mut self) -> Result<Vec<String>> {
         let mut store = Store::new(self.linked.engine(), Grants::default());
         self.printed = store.data().wasi.printed.clone();

@@ -100,14 +100,17 @@ impl<'a> Search<'a> {
                 continue;
             };
             self.learn(&mut outcome, locked, count);
+            // This counts from the pass, as a warning can take long to write.
+            let due_at_us = match outcome.next {
+                Next::Done { due_in_ms } => cx.after_maybe(due_in_ms).min(self.timers_at_us),
+                _ => u64::MAX,
+            };
             for warning in outcome.warnings {
                 cx.warn(warning).await;
             }
             resume = outcome.resume;
             match outcome.next {
-                Next::Done { due_in_ms } => {
-                    return Ok((outcome.leased, cx.after_maybe(due_in_ms).min(self.timers_at_us)));
-                }
+                Next::Done { .. } => return Ok((outcome.leased, due_at_us)),
                 Next::FireTimers => {
                     timer::fire_due(cx).await?;
                     resume = Resume::after_timers();
