@@ -15,10 +15,14 @@ from mcp import Client, StdioServerParameters
 
 
 async def main():
-    server = StdioServerParameters(command=sys.argv[2], args=sys.argv[3:], env=dict(os.environ))
+    server = StdioServerParameters(
+        command=sys.argv[2], args=sys.argv[3:], env=dict(os.environ)
+    )
     async with Client(server, mode=sys.argv[1]) as client:
         tools = [tool.name for tool in (await client.list_tools()).tools]
-        print(json.dumps({"version": client.protocol_version, "tools": tools}), flush=True)
+        print(
+            json.dumps({"version": client.protocol_version, "tools": tools}), flush=True
+        )
         while line := await asyncio.to_thread(sys.stdin.readline):
             call = json.loads(line)["params"]
             result = await client.call_tool(call["name"], call["arguments"])
