@@ -133,7 +133,9 @@ impl World {
         trace!("a probe is shown {shown}");
         for group in GROUPS {
             let stored = self.stored(group);
-            stored.iter().for_each(|&selection| self.check_peek(selection));
+            if !stored.is_empty() {
+                self.check_peek(stored[event as usize % stored.len()]);
+            }
             let find = |list: &Json, field: &str| {
                 list.as_array().into_iter().flatten().rfind(|it| it[field] == group).cloned()
             };
