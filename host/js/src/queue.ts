@@ -374,7 +374,7 @@ export class Queue {
     if (this.#awaitsHandlers) await endAll();
     this.#awaitsHandlers = false;
     await endAll();
-    await this.#engine.store.close();
+    this.#engine.store.close();
   }
 
   #checkOpen({ waits } = { waits: true }): void {
