@@ -18,19 +18,21 @@ pub fn run() {
     report::times("Node, replay of 1M events", "`list`", [node, cli], AtMost(3.0));
     report::times("Node, replay of 1M events", "better-sqlite3 alone", [node, bare], AtMost(1.1));
 
-    for (work, mode, batch, least) in [
-        ("`claimNext` and `done`", "evq", 1, 0.5),
-        ("`work`, one at a time", "evq-work", 1, 0.5),
-        ("claim and finish in batches of 128", "evq", 128, 2.0),
+    // V8 spends the first few thousand jobs on compiling, which the longer run spreads out.
+    for (work, mode, jobs, batch, goal) in [
+        ("`claimNext` and `done`", "evq", 10_000, 1, Goal::AtLeast(0.5)),
+        ("`claimNext` and `done`, 100,000 times", "evq", 100_000, 1, Goal::None),
+        ("`work`, one at a time", "evq-work", 10_000, 1, Goal::AtLeast(0.5)),
+        ("claim and finish in batches of 128", "evq", 10_000, 128, Goal::AtLeast(2.0)),
     ] {
         let rates = in_turns(LONG_RUNS, |side, run| {
             let peer = [mode, "plainjob"][side];
-            let arguments =
-                format!("{mode}-{side}-{batch}-{run}.db 10000 {batch} `{}`", data::payload(1));
+            let file = format!("{mode}-{side}-{jobs}-{batch}-{run}.db");
+            let arguments = format!("{file} {jobs} {batch} `{}`", data::payload(1));
             output(&format!("{} {peer} {arguments}", script("claims"))).trim().parse().unwrap()
         });
         let work = format!("Node, {work}, no sync");
-        report::rates(&work, "plainjob, singly", rates, Goal::AtLeast(least));
+        report::rates(&work, "plainjob, singly", rates, goal);
     }
 
     let loads = [script("load"), "evq push --stdin --db".into()];
