@@ -1,16 +1,18 @@
-//! Compiles the queue component for the target ahead of time, so that a start compiles nothing.
+//! Makes the command start quickly: compiles the queue component for the target ahead of time, and
+//! gives the linker its settings.
 
 #[path = "src/engine/config.rs"]
 mod config;
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, thread};
 
 use config::Bounds;
 
 const COMPONENT: &str = "host/component/full.wasm";
+const CODE_ORDER: &str = "host/link/start.ld";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={COMPONENT}");
@@ -24,8 +26,13 @@ fn main() -> Result<(), Box<dyn Error>> {
             println!("cargo::rustc-link-arg-bins=-Wl,--whole-archive,{archive},--no-whole-archive");
         }
     }
-    let wasm = fs::read(COMPONENT)?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    if env::var("PROFILE")? == "release" && links_with_lld(&target, &out)? {
+        // A short command then maps its code in a few pieces, and not in a hundred.
+        println!("cargo::rerun-if-changed={CODE_ORDER}");
+        println!("cargo::rustc-link-arg-bins=-T{}", fs::canonicalize(CODE_ORDER)?.display());
+    }
+    let wasm = fs::read(COMPONENT)?;
     let compile = |bounds, name| -> wasmtime::Result<()> {
         let engine = wasmtime::Engine::new(&config::for_queue(&target, bounds)?)?;
         Ok(fs::write(out.join(name), engine.precompile_component(&wasm)?)?)
@@ -45,6 +52,21 @@ fn loader_reads_packed_relocations() -> bool {
     let version = output.map(|output| output.stdout).unwrap_or_default();
     let minor = str::from_utf8(&version).ok().and_then(|text| text.trim().strip_prefix("glibc 2."));
     minor.and_then(|minor| minor.parse::<u32>().ok()).is_some_and(|minor| minor >= 36)
+}
+
+/// Whether rustc is left to choose the linker, and chooses lld for an ELF file. GNU ld takes minutes
+/// over the script that orders the code, and mold does not know its syntax.
+fn links_with_lld(target: &str, out: &Path) -> Result<bool, Box<dyn Error>> {
+    let chosen_by_user = env::var_os("RUSTC_LINKER").is_some()
+        || env::var("CARGO_ENCODED_RUSTFLAGS").is_ok_and(|flags| flags.contains("link"));
+    if chosen_by_user || !target.contains("linux") {
+        return Ok(false);
+    }
+    let empty = out.join("empty.rs");
+    fs::write(&empty, "fn main() {}")?;
+    let mut rustc = Command::new(env::var("RUSTC")?);
+    rustc.arg(empty).args(["--target", target, "--print", "link-args"]).current_dir(out);
+    Ok(String::from_utf8_lossy(&rustc.output()?.stdout).contains("-fuse-ld=lld"))
 }
 
 /// The path of GCC's static stand-in for `libgcc_s`, if it is installed.
