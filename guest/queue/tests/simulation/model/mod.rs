@@ -91,6 +91,12 @@ impl Model {
         self.observe(actor);
         match step {
             Step::Value(Value::Pushed(results)) => self.check_confirmation(actor, results),
+            // A push gives these warnings between its transaction and its answer.
+            Step::Warn(message)
+                if message.starts_with("--budget has") || message.ends_with("will not run") =>
+            {
+                self.pushed_without_commit(actor)
+            }
             Step::Value(Value::Events(events)) => {
                 self.log.check_contents(events);
                 actor.offered = events.rows().map(|row| row.id).collect();

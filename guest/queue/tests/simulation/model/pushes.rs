@@ -50,11 +50,16 @@ impl Model {
         Made { id: Some(pushed.id), timer: None, duplicate: pushed.duplicate }
     }
 
-    pub(super) fn check_confirmation(&mut self, actor: &mut Actor, results: &[Pushed]) {
-        // Events that only meet the keys of timers need no commit.
+    /// Events that only meet the keys of timers need no commit. They are judged in the step that
+    /// read those timers, which may have moved on by the time of the answer.
+    pub(super) fn pushed_without_commit(&mut self, actor: &mut Actor) {
         let last_number = self.timers.last_number;
         self.pushed(actor, &[], self.now_ms);
         check!("no push lost", self.timers.last_number == last_number, "a timer was not stored");
+    }
+
+    pub(super) fn check_confirmation(&mut self, actor: &mut Actor, results: &[Pushed]) {
+        self.pushed_without_commit(actor);
         let timers = actor.asides.timers.borrow();
         for (index, result) in (0..).zip(results) {
             let timer = timers.iter().find(|timer| timer.index == index);
