@@ -10,10 +10,12 @@ use crate::cluster::Cluster;
 use crate::data::{self, MILLION};
 use crate::latency::{Piped, Relay, WAKE_UPS};
 use crate::report::{self, Goal};
-use crate::timing::{LONG_RUNS, in_turns, output, seconds};
+use crate::timing::{in_turns, output, seconds};
 
 const CONNECTIONS: usize = 8;
-const SECONDS: u64 = 4;
+/// The time of a sync drifts, so the sides take many short turns.
+const TURNS: usize = 21;
+const SECONDS: u64 = 1;
 
 pub fn run() {
     let cluster = Cluster::start();
@@ -91,7 +93,7 @@ fn single_pushes(url: &str, reset: &dyn Fn()) {
     );
     let ordered =
         format!("{plain} FROM pg_advisory_xact_lock(1) RETURNING id, pg_notify('evq_evq', '')");
-    let [ours, ordered, plain] = in_turns(LONG_RUNS, |side, _| {
+    let [ours, ordered, plain] = in_turns(TURNS, |side, _| {
         reset();
         if side == 0 { pushes_per_second(url) } else { pgbench(url, [&ordered, &plain][side - 1]) }
     });

@@ -7,12 +7,13 @@ use evq::{Next, Queue, Work};
 use crate::cluster::Cluster;
 use crate::link::Link;
 use crate::report::{self, Goal};
-use crate::timing::{LONG_RUNS, in_turns, output, seconds};
+use crate::timing::{in_turns, output, seconds};
 use crate::{REPOSITORY, data, target_folder};
 
 const BATCH: u32 = 500;
 const BATCHED_EVENTS: u64 = 100_000;
 const SINGLE_EVENTS: u64 = 6000;
+const SINGLE_TURNS: usize = 9;
 
 pub fn run() {
     let cluster = Cluster::start();
@@ -46,7 +47,7 @@ pub fn run() {
         report::rates(&work, peer, [batched, few.max(many)], goal);
     }
 
-    let [eight, peer, one, calls] = in_turns(LONG_RUNS, |side, _| match side {
+    let [eight, peer, one, calls] = in_turns(SINGLE_TURNS, |side, _| match side {
         0 => ours(&url, SINGLE_EVENTS, 8, by_handler),
         1 => theirs(&url, SINGLE_EVENTS, 8, 0),
         2 => ours(&url, SINGLE_EVENTS, 1, by_handler),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evq::{Next, Queue};
+use evq::{Next, Queue, Work};
 
 use super::served;
 use crate::support::cluster::Cluster;
@@ -103,6 +103,38 @@ fn writers_share_a_sync_and_none_answers_before_it() {
     assert_eq!([&answers[5]["id"], &answers[6]["id"]], [11, 2]);
 }
 
+/// How many rows and index entries the server has read, once all of evq's sessions have ended.
+fn rows_read(cluster: &Cluster) -> u64 {
+    let is_alone = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'evq'";
+    until(|| cluster.sql(is_alone) == "0");
+    let sum = "SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables) + sum(idx_tup_read) \
+               FROM pg_stat_user_indexes";
+    cluster.sql(sum).parse().unwrap()
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: see docs/development.md"]
+fn plans_that_were_made_for_empty_tables_stay_good() {
+    let (cluster, place) = served();
+    cluster.set("autovacuum", "off");
+    place.fill("t", 3);
+    cluster.sql("ANALYZE");
+    let mut queue = Queue::open(&cluster.url).unwrap();
+    let mut finish = |count| queue.work("w", &Work::new().max_events(count), |_| Ok(())).unwrap();
+    finish(3);
+    place.fill("t", 50_000);
+    cluster.sql(
+        "INSERT INTO evq.records SELECT 'filler/' || n, '' FROM generate_series(1, 50000) AS n;
+         INSERT INTO evq.marks SELECT -n, 'w', 0 FROM generate_series(1, 50000) AS n;
+         INSERT INTO evq.leases SELECT 'default', -n, 'done', 'w', 1, 1, 1, 0, 0, 0, 0, 0
+         FROM generate_series(1, 50000) AS n",
+    );
+    finish(10);
+    drop(queue);
+    let read = rows_read(&cluster);
+    assert!((13..5000).contains(&read), "{read} rows were read");
+}
+
 #[test]
 #[ignore = "needs PostgreSQL: see docs/development.md"]
 fn no_command_reads_all_rows_of_a_table_that_has_no_statistics() {
@@ -112,13 +144,6 @@ fn no_command_reads_all_rows_of_a_table_that_has_no_statistics() {
     place.fill("common", 100_000);
     place.ok("push --worker w --type rare.last --job 7 -p shop");
     place.ok("claim --worker w --next --count 1000");
-    let rows_read = || {
-        let is_alone = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'evq'";
-        until(|| cluster.sql(is_alone) == "0");
-        let sum = "SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables) + sum(idx_tup_read) \
-                   FROM pg_stat_user_indexes";
-        cluster.sql(sum).parse::<u64>().unwrap()
-    };
     for (line, lines, most_rows) in [
         ("list --limit 0", 100_002, 300_000),
         ("list --tail 1", 1, 100),
@@ -129,9 +154,9 @@ fn no_command_reads_all_rows_of_a_table_that_has_no_statistics() {
         ("claim --worker w --next", 1, 200),
         ("done --event 1 --token 1", 1, 100),
     ] {
-        let before = rows_read();
+        let before = rows_read(&cluster);
         assert_eq!(place.ok(line).lines().count(), lines, "{line}");
-        let read = rows_read() - before;
+        let read = rows_read(&cluster) - before;
         assert!((1..most_rows).contains(&read), "{line} read {read} rows");
     }
 }

@@ -1,6 +1,7 @@
 //! The PostgreSQL store. Each test has a server of its own.
 
 mod claims;
+mod guesses;
 mod outages;
 mod settings;
 mod tls;

@@ -33,10 +33,10 @@ fn suits_copy(events: &Page) -> bool {
     events.len() >= COPY_FROM && events.rows().all(|row| row.key.is_empty())
 }
 
-/// A statement with this condition holds a shared lock on `evq_log` from before it reads until its
+/// A statement that checks the format holds a shared lock on `evq_log` from before it reads until its
 /// commit. So it cannot overlap a change of format that begins with `LOCK TABLE evq_log`, as any must.
-fn format_is_known() -> String {
-    format!("{FORMAT} BETWEEN {} AND {}", FORMATS.start(), FORMATS.end())
+fn is_known(format: &str) -> String {
+    format!("{format} BETWEEN {} AND {}", FORMATS.start(), FORMATS.end())
 }
 
 /// The error for a statement that stored nothing because its condition was not met.
@@ -82,8 +82,9 @@ pub fn in_transaction(session: &mut Session, events: &Page) -> Stored<Vec<Pushed
 fn insert_one(schema: &str, row: Row, first_steps: Vec<String>) -> Statement {
     let insert = Statement::new(format!(
         "INSERT INTO @events SELECT nextval('@event_ids'), now / 1000, $1, now % 1000, $2, $3, $4, NULL, $5 \
-         FROM (SELECT {CLOCK} AS now WHERE CASE WHEN {} THEN {} END) AS locked RETURNING id",
-        format_is_known(),
+         FROM (SELECT {CLOCK} AS now FROM @evq_log WHERE CASE WHEN {} THEN {} END LIMIT 1) AS locked \
+         RETURNING id",
+        is_known("format"),
         locks::log_condition(schema, SHORT_WAIT, first_steps),
     ));
     let fields = [row.event_type, row.worker, row.project_name(), row.payload];
@@ -128,7 +129,7 @@ impl<'a> Distinct<'a> {
                INSERT INTO @events SELECT id, now / 1000, job, now % 1000, type, worker, project, key, payload \
                FROM numbered, (SELECT (SELECT {CLOCK}) AS now) AS clock WHERE NOT known\
              ) SELECT id, known FROM numbered",
-            format_is_known(),
+            is_known(FORMAT),
         ))
         .with(Vec::from_iter(self.rows.iter().map(job)), Type::INT8_ARRAY)
         .text_list(column(|row| row.event_type))
@@ -159,7 +160,7 @@ fn by_copy(
     let count = events.len() as u64;
     let reserve = format!(
         "SELECT setval('@event_ids', nextval('@event_ids') + $1 - 1), {CLOCK} WHERE {}",
-        format_is_known()
+        is_known(FORMAT)
     );
     statements.push(Statement::new(reserve).numbers([count]));
     let Some(reserved) = session.ask(statements)?.pop().and_then(|mut rows| rows.pop()) else {

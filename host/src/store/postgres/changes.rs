@@ -1,17 +1,16 @@
-//! Turns changes into statements: one for each table's new rows, and one for its deleted ones.
+//! Turns changes into statements, with each table's new rows together, and its deleted ones.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use super::ahead::Vacancy;
+use super::ahead::GroupReads;
+use super::put::{self, Presence::Unknown};
 use super::schema::allow_log_update;
-use super::state::{GROUPS, LEASE_COLUMNS};
+use super::state::GROUPS;
 use super::statement::Statement;
-use crate::store::state_name;
 use crate::wit::{Change, Cursor, Entry, Lease, Mark};
 
-/// Rows that fall in the vacancy are known to be new, which spares the server a search for each.
-pub fn statements(changes: &[Change], mut vacancy: Option<&Vacancy>) -> Vec<Statement> {
+/// What a transaction on a group has read tells which rows are there, until it deletes many at once.
+pub fn statements(changes: &[Change], mut reads: Option<&GroupReads>) -> Vec<Statement> {
     let mut statements = Vec::new();
     let mut rows = Rows::default();
     for change in changes {
@@ -25,18 +24,18 @@ pub fn statements(changes: &[Change], mut vacancy: Option<&Vacancy>) -> Vec<Stat
             Change::PutRecord(entry) => rows.records.put(&entry.key, entry),
             Change::DeleteRecord(key) => rows.records.delete(key),
             Change::DeleteLeases(group) => {
-                statements.extend(std::mem::take(&mut rows).statements(vacancy.take()));
+                statements.extend(std::mem::take(&mut rows).statements(reads.take()));
                 statements.push(
                     Statement::new("DELETE FROM @leases WHERE group_name = $1").text(&**group),
                 );
             }
             Change::Prune(through) => {
-                statements.extend(std::mem::take(&mut rows).statements(vacancy.take()));
+                statements.extend(std::mem::take(&mut rows).statements(reads.take()));
                 statements.extend([allow_log_update(), prune(*through)]);
             }
         }
     }
-    statements.extend(rows.statements(vacancy));
+    statements.extend(rows.statements(reads));
     statements
 }
 
@@ -60,14 +59,13 @@ impl<'a, K: Ord + Copy, R> Table<'a, K, R> {
 
     fn statements(
         self,
-        put: impl FnOnce(&[&'a R]) -> Statement,
+        put: impl FnOnce(&[&'a R]) -> Vec<Statement>,
         delete: fn(Vec<K>) -> Statement,
     ) -> impl Iterator<Item = Statement> {
         let rows = Vec::from_iter(self.0.values().flatten().copied());
         let gone = self.0.iter().filter(|(_, row)| row.is_none());
         let keys = Vec::from_iter(gone.map(|(key, _)| *key));
-        let putting = (!rows.is_empty()).then(|| put(&rows));
-        putting.into_iter().chain((!keys.is_empty()).then(|| delete(keys)))
+        put(&rows).into_iter().chain((!keys.is_empty()).then(|| delete(keys)))
     }
 }
 
@@ -80,88 +78,29 @@ struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    fn statements(self, vacancy: Option<&Vacancy>) -> Vec<Statement> {
-        let cursors = self.cursors.statements(put_cursors, |workers| {
-            Statement::new("DELETE FROM @cursors WHERE worker_id = ANY ($1)").text_list(workers)
-        });
+    fn statements(self, reads: Option<&GroupReads>) -> Vec<Statement> {
+        let cursors = self.cursors.statements(
+            |cursors| put::CURSORS.statements(cursors, |_| Unknown),
+            |workers| {
+                Statement::new("DELETE FROM @cursors WHERE worker_id = ANY ($1)").text_list(workers)
+            },
+        );
         let marks = self.marks.statements(
-            |marks| put_marks(marks, vacancy),
+            |marks| put::MARKS.statements(marks, |mark| reads.map_or(Unknown, |it| it.mark(mark))),
             |events| {
                 Statement::new("DELETE FROM @marks WHERE event_id = ANY ($1)").number_list(events)
             },
         );
-        let records = self.records.statements(put_records, |keys| {
-            Statement::new("DELETE FROM @records WHERE key = ANY ($1)").text_list(keys)
-        });
-        let leases = self.leases.statements(|leases| put_leases(leases, vacancy), delete_leases);
+        let leases = self.leases.statements(
+            |rows| put::LEASES.statements(rows, |row| reads.map_or(Unknown, |it| it.lease(row))),
+            delete_leases,
+        );
+        let records = self.records.statements(
+            |rows| put::RECORDS.statements(rows, |row| reads.map_or(Unknown, |it| it.record(row))),
+            |keys| Statement::new("DELETE FROM @records WHERE key = ANY ($1)").text_list(keys),
+        );
         cursors.chain(marks).chain(leases).chain(records).collect()
     }
-}
-
-fn put_cursors(cursors: &[&Cursor]) -> Statement {
-    Statement::new(
-        "INSERT INTO @cursors SELECT unnest($1), unnest($2) \
-         ON CONFLICT (worker_id) DO UPDATE SET since = excluded.since",
-    )
-    .text_list(cursors.iter().map(|cursor| &*cursor.worker))
-    .number_list(cursors.iter().map(|cursor| cursor.position))
-}
-
-fn put_marks(marks: &[&Mark], vacancy: Option<&Vacancy>) -> Statement {
-    let is_new = |mark: &&Mark| {
-        vacancy.is_some_and(|it| mark.event > 0 && it.has_no_marks(mark.event - 1, mark.event))
-    };
-    let mut sql = String::from("INSERT INTO @marks SELECT unnest($1), unnest($2), unnest($3)");
-    if !marks.iter().all(is_new) {
-        sql += " ON CONFLICT (event_id) \
-                DO UPDATE SET worker_id = excluded.worker_id, claimed_at = excluded.claimed_at";
-    }
-    Statement::new(sql)
-        .number_list(marks.iter().map(|mark| mark.event))
-        .text_list(marks.iter().map(|mark| &*mark.worker))
-        .number_list(marks.iter().map(|mark| mark.claimed_at))
-}
-
-fn put_records(entries: &[&Entry]) -> Statement {
-    Statement::new(
-        "INSERT INTO @records SELECT unnest($1), unnest($2) \
-         ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-    )
-    .text_list(entries.iter().map(|entry| &*entry.key))
-    .text_list(entries.iter().map(|entry| &*entry.value))
-}
-
-static INSERT_LEASES: LazyLock<String> = LazyLock::new(|| {
-    let lists = LEASE_COLUMNS.split(", ").zip(1..).map(|(_, place)| format!("unnest(${place})"));
-    format!("INSERT INTO @leases SELECT {}", Vec::from_iter(lists).join(", "))
-});
-
-static PUT_LEASES: LazyLock<String> = LazyLock::new(|| {
-    let updates = LEASE_COLUMNS.split(", ").skip(2).map(|name| format!("{name} = excluded.{name}"));
-    let updates = Vec::from_iter(updates).join(", ");
-    format!("{} ON CONFLICT (group_name, event_id) DO UPDATE SET {updates}", *INSERT_LEASES)
-});
-
-fn put_leases(leases: &[&Lease], vacancy: Option<&Vacancy>) -> Statement {
-    let is_new = |Lease { group, event, .. }: &Lease| {
-        vacancy.is_some_and(|it| *event > 0 && it.has_no_leases(group, event - 1, *event))
-    };
-    let sql = if leases.iter().copied().all(is_new) { &INSERT_LEASES } else { &PUT_LEASES };
-    let numbers = |field: fn(&Lease) -> u64| leases.iter().map(move |lease| field(lease));
-    Statement::new(sql.as_str())
-        .text_list(leases.iter().map(|lease| &*lease.group))
-        .number_list(numbers(|lease| lease.event))
-        .text_list(leases.iter().map(|lease| state_name(lease.state)))
-        .text_list(leases.iter().map(|lease| &*lease.worker))
-        .number_list(numbers(|lease| lease.token))
-        .number_list(numbers(|lease| lease.attempt.into()))
-        .number_list(numbers(|lease| lease.max_attempts.into()))
-        .number_list(numbers(|lease| lease.backoff_ms))
-        .number_list(numbers(|lease| lease.lease_ms))
-        .number_list(numbers(|lease| lease.claimed_at_ms))
-        .number_list(numbers(|lease| lease.changed_at_ms))
-        .number_list(numbers(|lease| lease.due_at_ms))
-        .text_list(leases.iter().map(|lease| lease.error.as_deref()))
 }
 
 /// Each row is found by a subquery of its own. A join could read a whole group.

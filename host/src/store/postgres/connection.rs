@@ -139,15 +139,38 @@ impl Connection {
     /// Runs statements in one round trip. Returns the rows of those before the first that failed,
     /// and why that did. What is outside a transaction commits at the end, which can fail too.
     pub fn fly(&mut self, statements: &[Statement]) -> (Replies, Option<Trouble>) {
+        self.fly_then(statements, None)
+    }
+
+    /// Like `fly`. In the same round trip, a last statement runs once the others have committed or
+    /// failed. What becomes of that one is ignored.
+    pub fn fly_then(
+        &mut self,
+        statements: &[Statement],
+        last: Option<&Statement>,
+    ) -> (Replies, Option<Trouble>) {
         let mut replies = Vec::with_capacity(statements.len());
+        let (written, parsed) = self.write_flight(statements);
+        let last = last.map(|last| self.write_flight(std::slice::from_ref(last)));
+        let trouble = self.collect(written, parsed, &mut replies).err();
+        if let Some((written, parsed)) = last {
+            let _ = self.collect(written, parsed, &mut Vec::new());
+        }
+        (replies, trouble)
+    }
+
+    /// Adds statements to the output as one flight. Also returns those that the server is to parse.
+    fn write_flight<'a>(
+        &mut self,
+        statements: &'a [Statement],
+    ) -> (io::Result<()>, Vec<(&'a str, String)>) {
         let mut parsed = Vec::new();
         let written = statements.iter().try_for_each(|statement| {
             parsed.extend(self.write(statement)?.map(|name| (statement.sql.as_str(), name)));
             Ok(())
         });
         frontend::sync(&mut self.socket.output);
-        let trouble = self.collect(written, parsed, &mut replies).err();
-        (replies, trouble)
+        (written, parsed)
     }
 
     /// Runs any number of statements that have no parameters.

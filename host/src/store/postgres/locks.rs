@@ -27,13 +27,15 @@ fn wait_up_to(time: &str) -> String {
     format!("set_config('lock_timeout', '{time}', true)")
 }
 
-fn end_if_idle() -> String {
+/// For a transaction in which the server may have to wait for its client.
+pub fn end_if_idle() -> String {
     format!("set_config('idle_in_transaction_session_timeout', '{FROZEN_AFTER}', true)")
 }
 
-/// Locks all state, or only that of one group.
-pub fn state(schema: &str, group: Option<&str>) -> Statement {
-    let mut steps = vec![wait_up_to(SHORT_WAIT), end_if_idle()];
+/// Takes a first step, if there is one, and locks all state or only that of one group.
+pub fn state(schema: &str, group: Option<&str>, first_step: Option<String>) -> Statement {
+    let mut steps = Vec::from_iter(first_step);
+    steps.extend([wait_up_to(SHORT_WAIT), end_if_idle()]);
     let Some(group) = group else {
         steps.push(take("'evq state'", schema));
         return Statement::new(format!("SELECT {}", in_order(&steps)));
@@ -47,12 +49,12 @@ pub fn state(schema: &str, group: Option<&str>) -> Statement {
 /// A condition that takes some first steps, locks the log and is true. The lock lasts until the
 /// commit is visible, so no id can appear after a higher one.
 pub fn log_condition(schema: &str, wait: &str, mut steps: Vec<String>) -> String {
-    steps.extend([wait_up_to(wait), end_if_idle(), take("'evq log'", schema)]);
+    steps.extend([wait_up_to(wait), take("'evq log'", schema)]);
     in_order(&steps)
 }
 
 pub fn log(schema: &str, wait: &str) -> Statement {
-    Statement::new(format!("SELECT {}", log_condition(schema, wait, Vec::new())))
+    Statement::new(format!("SELECT {}", log_condition(schema, wait, vec![end_if_idle()])))
 }
 
 /// Ends the sessions that hold a lock of this store while their clients are stuck in the middle of

@@ -1,23 +1,33 @@
 //! The reads of `evq:store/transactions`. All single records share one statement, the head, and
 //! each other read has its own.
 
+use std::collections::HashMap;
+
 use super::row::Row;
-use super::statement::{CLOCK, FORMAT, Statement};
+use super::statement::{CLOCK, Statement};
 use super::{read, state};
-use crate::store::Stored;
+use crate::store::{Stored, failed};
 use crate::wit::{Read, Rows};
 
-/// Selects the clock, the store's format, and the values that the reads ask for.
+/// Selects the clock and the store's format, beside each record that the reads ask for.
 pub fn head(reads: &[Read]) -> Statement {
     let keys = reads.iter().filter_map(|read| match read {
         Read::Value(key) => Some(&**key),
         _ => None,
     });
     Statement::new(format!(
-        "SELECT {CLOCK}, {FORMAT}, \
-         ARRAY(SELECT (SELECT value FROM @records WHERE key = wanted) FROM unnest($1) AS wanted)"
+        "SELECT {CLOCK}, format::int8, key, value FROM @evq_log LEFT JOIN @records ON key = ANY ($1)"
     ))
     .text_list(keys)
+}
+
+/// The clock and the format, from the rows of the head.
+pub fn clock_and_format(head: &[Row]) -> Stored<(u64, u64)> {
+    let Some(row) = head.first() else {
+        let remedy = "check that the queue's tables are as evq made them";
+        return Err(failed("the queue's table evq_log is empty", remedy));
+    };
+    Ok((row.number(0)?, row.number(1)?))
 }
 
 /// None for a read that is in the head.
@@ -70,17 +80,19 @@ pub fn each<T>(rows: &[Row], convert: fn(&Row) -> Stored<T>) -> Stored<Vec<T>> {
 /// not exist has neither. A read of the log also sets `identity`.
 pub fn results(
     reads: &[Read],
-    head: Option<&Row>,
+    head: &[Row],
     replies: &[Vec<Row>],
     identity: &mut Option<String>,
 ) -> Stored<Vec<Rows>> {
-    let values: Vec<Option<String>> = head.map_or(Ok(Vec::new()), |head| head.get(2))?;
-    let mut values = values.into_iter();
+    let mut values = HashMap::<&str, &str>::new();
+    for row in head.iter().filter(|row| row.bytes(2).is_some()) {
+        values.insert(row.get(2)?, row.get(3)?);
+    }
     let mut replies = replies.iter();
     let mut rows = || replies.next().map_or(&[][..], Vec::as_slice);
     let result = |read: &Read| {
         Ok(match read {
-            Read::Value(_) => Rows::Value(values.next().flatten()),
+            Read::Value(key) => Rows::Value(values.get(&**key).map(|value| value.to_string())),
             Read::Log(query) => Rows::Scan(read::near_scan(query, rows(), false, identity)?),
             Read::Events(query) => Rows::Events(read::page(query, rows())?),
             Read::Cursors(_) => Rows::Cursors(each(rows(), state::cursor)?),

@@ -7,9 +7,11 @@ mod bell;
 mod changes;
 mod connect;
 mod connection;
+mod first;
 mod locks;
 mod login;
 mod lookup;
+mod put;
 mod read;
 mod row;
 mod schema;
@@ -19,6 +21,7 @@ mod socket;
 mod sparse;
 mod state;
 mod statement;
+mod tip;
 mod tls;
 mod trouble;
 
@@ -34,6 +37,7 @@ use ahead::{GroupReads, Vacancy};
 use row::Row;
 use session::Session;
 use statement::Statement;
+use tip::Tip;
 
 const RECORDS_AT_ONCE: u32 = 256;
 
@@ -46,6 +50,7 @@ pub struct Postgres {
     open: Option<Open>,
     /// The latest read of the log by a transaction on a group, with that group.
     last_search: Option<(String, Query)>,
+    tip: Tip,
     notes: Vec<String>,
     noted_missing: bool,
 }
@@ -68,6 +73,7 @@ impl Postgres {
             identity: None,
             open: None,
             last_search: None,
+            tip: Tip::default(),
             notes: Vec::new(),
             noted_missing: false,
         }
@@ -107,16 +113,37 @@ impl Postgres {
         lookup::each(&self.session.ask(vec![statement])?[0], convert)
     }
 
-    fn vacancy(&self) -> Option<&Vacancy> {
+    fn group_reads(&self) -> Option<&GroupReads> {
         match &self.open {
-            Some(Open::OnGroup(reads)) => reads.vacancy.as_ref(),
+            Some(Open::OnGroup(reads)) => Some(reads),
             _ => None,
         }
+    }
+
+    fn vacancy(&self) -> Option<&Vacancy> {
+        self.group_reads()?.vacancy.as_ref()
+    }
+
+    /// The scans for a query and for other reads, if they are a follower's and its guess is right.
+    fn scans_at_tip(&mut self, query: &Query, others: &[Read]) -> Stored<Option<Vec<Scan>>> {
+        let Some(guess) = self.tip.guess(query, others).filter(|_| self.open.is_none()) else {
+            return Ok(None);
+        };
+        let replies = self.session.ask(vec![guess.statement()])?;
+        let Some(mut scans) = self.checked(|identity| guess.scans(&replies[0], identity))? else {
+            return Ok(None);
+        };
+        let scan = self.look_further(query, scans.remove(0))?;
+        scans.insert(0, scan);
+        Ok(Some(scans))
     }
 
     fn scan(&mut self, query: &Query, keys: bool) -> Stored<Scan> {
         if !self.exists()? {
             return Ok(empty_scan(query, 0, 0));
+        }
+        if !keys && let Some(mut scans) = self.scans_at_tip(query, &[])? {
+            return Ok(scans.remove(0));
         }
         let rows = match &mut self.open {
             Some(Open::OnGroup(reads)) if query.max_events > 0 => {
@@ -131,6 +158,7 @@ impl Postgres {
 
     /// Goes on by an index if a scan has found no wanted event nearby.
     fn look_further(&mut self, query: &Query, scan: Scan) -> Stored<Scan> {
+        self.tip.note(scan.end);
         let Some(rest) = sparse::rest(query, &scan) else { return Ok(scan) };
         let Some(statement) = sparse::statement(&mut self.session, &rest)? else { return Ok(scan) };
         let replies = self.session.ask(vec![statement])?;
@@ -152,12 +180,7 @@ impl Postgres {
     }
 
     /// The results of reads, given the head and the rows of their other statements.
-    fn results(
-        &mut self,
-        reads: &[Read],
-        head: Option<&Row>,
-        replies: &[Vec<Row>],
-    ) -> Stored<Vec<Rows>> {
+    fn results(&mut self, reads: &[Read], head: &[Row], replies: &[Vec<Row>]) -> Stored<Vec<Rows>> {
         let results = self.checked(|identity| lookup::results(reads, head, replies, identity))?;
         let finish = |(read, rows): (&Read, Rows)| match (read, rows) {
             (Read::Log(query), Rows::Scan(scan)) => self.look_further(query, scan).map(Rows::Scan),
@@ -169,7 +192,7 @@ impl Postgres {
     /// Opens a transaction that locks all state, and makes the store unless someone else just has.
     fn begin_on_missing(&mut self, intent: Intent) -> Stored<()> {
         let mut statements = self.session.begin(intent)?;
-        statements.push(locks::state(self.session.schema(), None));
+        statements.push(locks::state(self.session.schema(), None, None));
         self.open = Some(Open::OnAll);
         self.session.ask(statements)?;
         if !self.look()? {
@@ -200,7 +223,10 @@ impl Store for Postgres {
         let mut statements = Vec::new();
         if self.look()? {
             statements = self.session.begin(intent)?;
-            statements.extend(intent.write.then(|| locks::state(self.session.schema(), group)));
+            if intent.write {
+                let first_step = group.and_then(|_| self.session.unsync_early());
+                statements.push(locks::state(self.session.schema(), group, first_step));
+            }
             self.open =
                 Some(group.map_or(Open::OnAll, |it| Open::OnGroup(GroupReads::new(it).into())));
         } else {
@@ -212,38 +238,46 @@ impl Store for Postgres {
         let guess_at = statements.len();
         let searches = intent.write && reads.iter().any(|read| matches!(read, Read::Unfinished(_)));
         let earlier = self.last_search.as_ref().filter(|(it, _)| searches && Some(&**it) == group);
-        statements
-            .extend(earlier.into_iter().flat_map(|(group, query)| ahead::guess(group, query)));
+        let known_end = self.tip.end();
+        if let Some((group, query)) = earlier {
+            statements.extend(ahead::guess(group, query, known_end));
+        }
 
         let mut replies = self.session.ask(statements)?;
         if let (Some(Open::OnGroup(reads)), Some((_, query))) = (&mut self.open, earlier) {
-            reads.keep_guess(query, replies.split_off(guess_at))?;
+            reads.keep_guess(query, known_end, replies.split_off(guess_at))?;
         }
-        let head = &replies[head_at][0];
+        let head = &replies[head_at];
+        let (now_ms, format) = lookup::clock_and_format(head)?;
         // A newer evq may have raised the format since the last transaction.
         if intent.write {
-            schema::check_format(&self.session, head.number(1)?)?;
+            schema::check_format(&self.session, format)?;
         }
-        Ok(Begun {
-            now_ms: head.number(0)?,
-            rows: self.results(reads, Some(head), &replies[head_at + 1..guess_at])?,
-            alone: !matches!(self.open, Some(Open::OnGroup(_))),
-        })
+        let rows = self.results(reads, head, &replies[head_at + 1..guess_at])?;
+        if let Some(Open::OnGroup(known)) = &mut self.open {
+            known.keep_found(reads, &rows);
+        }
+        Ok(Begun { now_ms, rows, alone: self.group_reads().is_none() })
     }
 
     fn read_all(&mut self, reads: &[Read]) -> Stored<Vec<Rows>> {
         if !self.exists()? {
-            return self.checked(|identity| lookup::results(reads, None, &[], identity));
+            return self.checked(|identity| lookup::results(reads, &[], &[], identity));
         }
         let known = reads.iter().map(|read| self.vacancy()?.answer(read));
         if let Some(results) = known.collect() {
             return Ok(results);
         }
+        if let [Read::Log(query), others @ ..] = reads
+            && let Some(scans) = self.scans_at_tip(query, others)?
+        {
+            return Ok(scans.into_iter().map(Rows::Scan).collect());
+        }
         let has_values = reads.iter().any(|read| matches!(read, Read::Value(_)));
         let statements = reads.iter().filter_map(lookup::statement);
         let statements = statements.chain(has_values.then(|| lookup::head(reads)));
         let replies = self.session.ask(statements.collect())?;
-        let head = replies.last().filter(|_| has_values).map(|rows| &rows[0]);
+        let head = replies.last().filter(|_| has_values).map_or(&[][..], Vec::as_slice);
         self.results(reads, head, &replies)
     }
 
@@ -261,7 +295,7 @@ impl Store for Postgres {
             let message = format!("there is no queue at {}", self.session.address);
             return Err(failed(message, "check --db"));
         }
-        self.session.commit(changes::statements(changes, self.vacancy()), wake)?;
+        self.session.commit(changes::statements(changes, self.group_reads()), wake)?;
         if let Some(Open::Creating) = self.open.take() {
             let Session { address, .. } = &self.session;
             self.notes.push(format!("created the schema {} in {address}", address.schema()));

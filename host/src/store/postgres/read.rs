@@ -1,5 +1,6 @@
 //! Reads events, and the bounds of the log, in one statement and so from one snapshot.
 
+use super::first;
 use super::row::Row as Record;
 use super::statement::Statement;
 use crate::page::{CHECKED, DEFAULT_PROJECT, Row};
@@ -19,39 +20,51 @@ fn has_hint(query: &Query) -> bool {
     !types.is_empty() || !type_prefixes.is_empty() || project.is_some() || job.is_some()
 }
 
+/// The value of the record whose key is in a parameter.
+pub fn record(key: &str) -> String {
+    format!("(SELECT value FROM @records WHERE key = {key})")
+}
+
 /// Selects the bounds, in a row with id 0.
-fn bounds(query: &Query) -> Statement {
-    Statement::new(format!(
-        "SELECT 0::int8, {END}, pruned, NULL::int2, tableoid::text, \
-         (SELECT value FROM @records WHERE key = $1), NULL, NULL, NULL, NULL::bytea FROM @evq_log"
-    ))
-    .text(query.record_key.as_deref())
+fn bounds() -> String {
+    format!(
+        "SELECT 0::int8, {END}, pruned, NULL::int2, tableoid::text, {}, \
+         NULL, NULL, NULL, NULL::bytea FROM @evq_log",
+        record("$1")
+    )
 }
 
-/// The start of a statement, where `$2` to `$5` are `after`, `through`, `max_events` and `max_bytes`.
-pub fn with_limits(query: &Query) -> Statement {
+/// A statement with no SQL yet, where `$1` to `$5` are the query's `record_key`, `after`, `through`,
+/// `max_events` and `max_bytes`.
+pub fn limits(query: &Query) -> Statement {
     let Query { after, through, max_events, max_bytes, .. } = *query;
-    bounds(query).numbers([after, through, max_events.into(), max_bytes.into()])
+    let statement = Statement::new("").text(query.record_key.as_deref());
+    statement.numbers([after, through, max_events.into(), max_bytes.into()])
 }
 
-/// Ends such a statement. It then also selects the events that meet a condition.
-pub fn selecting(mut statement: Statement, query: &Query, wanted: &str) -> Statement {
+/// Has such a statement select the bounds, and a page of the events that meet a condition.
+pub fn selecting(limits: Statement, query: &Query, wanted: &str) -> Statement {
     let order = order(query);
     let wanted = format!("{wanted} ORDER BY id {order} LIMIT $4");
-    statement.sql += &format!(" UNION ALL {}", select_events(&wanted, order, "$5"));
-    statement
+    let sql = format!("{} UNION ALL {}", bounds(), select_events(&wanted, order, "$5"));
+    Statement { sql, ..limits }
 }
 
 /// Selects the bounds and the events that the query asks for, with a hint only those in its window.
 pub fn statement(query: &Query) -> Statement {
     if query.max_events == 0 {
-        return bounds(query);
+        return Statement::new(bounds()).text(query.record_key.as_deref());
     }
-    from_position(with_limits(query), query, "$2")
+    if first::suits(query) {
+        return first::select(limits(query), query, 0, None, &[]);
+    }
+    let (statement, wanted) = wanted(limits(query), query, "$2");
+    selecting(statement, query, &wanted)
 }
 
-/// Ends the start of such a statement, with an expression in place of the query's `after`.
-pub fn from_position(mut statement: Statement, query: &Query, after: &str) -> Statement {
+/// The condition that the query's events meet, with an expression in place of its `after`.
+/// The statement gains the parameters for that.
+pub fn wanted(mut statement: Statement, query: &Query, after: &str) -> (Statement, String) {
     let hint = &query.hint;
     let mut wanted = match (has_hint(query), query.backward) {
         (false, _) => format!("id > {after} AND id <= $3"),
@@ -78,7 +91,7 @@ pub fn from_position(mut statement: Statement, query: &Query, after: &str) -> St
         statement = statement.numbers([job]);
         wanted += &format!(" AND job_id IS NOT DISTINCT FROM {}", statement.latest());
     }
-    selecting(statement, query, &wanted)
+    (statement, wanted)
 }
 
 pub fn by_ids(query: &EventsQuery) -> Statement {
@@ -109,7 +122,7 @@ pub fn page(query: &EventsQuery, records: &[Record]) -> Stored<Page> {
     Ok(page)
 }
 
-fn event(record: &Record, keys: bool) -> Stored<Row<'_>> {
+pub fn event(record: &Record, keys: bool) -> Stored<Row<'_>> {
     let bytes = |index| record.bytes(index);
     let millis = record.get::<Option<i16>>(3)?.filter(|millis| (0..1000).contains(millis));
     Ok(Row {
@@ -133,7 +146,8 @@ pub fn near_scan(
     keys: bool,
     identity: &mut Option<String>,
 ) -> Stored<Scan> {
-    let mut scan = scan(query, records, keys, identity)?;
+    let convert = if first::suits(query) { first::scan } else { scan };
+    let mut scan = convert(query, records, keys, identity)?;
     if has_hint(query) && query.max_events > 0 {
         scan.reached = match query.backward {
             true => scan.reached.max(query.through.min(scan.end).saturating_sub(WINDOW)),

@@ -30,6 +30,8 @@ pub struct Transaction {
     /// Whether nobody may see its commit before the sync. That goes for events, since a reader
     /// could move its cursor past one that a crash takes back.
     pub hides_until_synced: bool,
+    /// Whether the server has been told that the commit need not wait for the sync.
+    is_unsynced: bool,
 }
 
 /// A transaction that writes a few bytes to the WAL, and so waits for the sync of all before it.
@@ -111,9 +113,22 @@ impl Session {
             true => (self.connect_to_write()?.server, "BEGIN ISOLATION LEVEL READ COMMITTED"),
             false => (self.connect()?.server, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
         };
-        self.transaction = Some(Transaction { durable: intent.durable, hides_until_synced: false });
+        self.transaction = Some(Transaction {
+            durable: intent.durable,
+            hides_until_synced: false,
+            is_unsynced: false,
+        });
         let settings = (!server.is_direct).then(settings::for_transaction);
         Ok([begin.into()].into_iter().chain(settings).map(Statement::new).collect())
+    }
+
+    /// For a transaction that will most likely append nothing: an expression that it must evaluate
+    /// first, and which spares it a statement while it holds its lock.
+    pub fn unsync_early(&mut self) -> Option<String> {
+        let can_flush = self.can_flush();
+        let transaction = self.transaction.as_mut().filter(|it| can_flush || !it.durable)?;
+        transaction.is_unsynced = true;
+        Some(UNSYNCED.into())
     }
 
     pub fn hide_until_synced(&mut self) {
@@ -129,22 +144,25 @@ impl Session {
     /// Runs the last statements of the open transaction and commits it, in one round trip.
     pub fn commit(&mut self, mut statements: Vec<Statement>, wake: bool) -> Stored<Replies> {
         let asked = statements.len();
-        let Transaction { durable, hides_until_synced } =
+        let Transaction { durable, hides_until_synced, is_unsynced } =
             self.transaction.expect("only an open transaction is committed");
         // The locks are free before the sync, so that the next writers can share it.
         let flushes_later = durable && !hides_until_synced && self.can_flush();
         let is_synced = durable && !flushes_later;
         // `NOTIFY` locks the whole cluster until its commit ends, so that is never a synced one.
         let mut notify = wake.then(|| self.notify());
-        statements.push(Statement::new(match is_synced {
-            true => format!("SELECT {SYNCED}"),
-            false => format!("SELECT {UNSYNCED}"),
-        }));
+        if is_synced {
+            let reset = is_unsynced.then_some("SET LOCAL synchronous_commit TO DEFAULT");
+            statements.extend(reset.map(Statement::new));
+            statements.push(Statement::new(format!("SELECT {SYNCED}")));
+        } else if !is_unsynced {
+            statements.push(Statement::new(format!("SELECT {UNSYNCED}")));
+        }
         statements.extend(notify.take_if(|_| !is_synced));
         let before_commit = statements.len();
         statements.push(Statement::new("COMMIT"));
         statements.extend(notify.into_iter().chain(flushes_later.then(flush)));
-        let mut replies = self.send_commit(&statements, before_commit, is_synced)?;
+        let mut replies = self.send_commit(&statements, before_commit, is_synced, None)?;
         replies.truncate(asked);
         Ok(replies)
     }
@@ -156,19 +174,21 @@ impl Session {
         durable: bool,
         build: impl FnOnce(Vec<String>) -> Statement,
     ) -> Stored<Vec<Row>> {
-        let insert = build(match durable {
+        let mut steps = match durable {
             true => vec![SYNCED.into()],
             false => vec![UNSYNCED.into(), format!("pg_notify('{}', '')", self.channel())],
-        });
-        if !durable && self.connect_to_write()?.server.is_direct {
-            return Ok(self.send_commit(&[insert], 1, false)?.remove(0));
+        };
+        let notify = durable.then(|| self.notify());
+        if self.connect_to_write()?.server.is_direct {
+            return Ok(self.send_commit(&[build(steps)], 1, durable, notify.as_ref())?.remove(0));
         }
+        steps.push(locks::end_if_idle());
         let mut statements = self.begin(Intent { write: true, durable, create: false })?;
-        statements.push(insert);
+        statements.push(build(steps));
         let before_commit = statements.len();
         statements.push(Statement::new("COMMIT"));
-        statements.extend(durable.then(|| self.notify()));
-        Ok(self.send_commit(&statements, before_commit, durable)?.remove(before_commit - 1))
+        statements.extend(notify);
+        Ok(self.send_commit(&statements, before_commit, durable, None)?.remove(before_commit - 1))
     }
 
     pub fn channel(&self) -> String {
@@ -180,18 +200,19 @@ impl Session {
     }
 
     /// Sends a flight that commits after `before_commit` statements, and tells a commit that failed
-    /// from one that may have happened.
+    /// from one that may have happened. `then` is as in `Connection::fly_then`.
     fn send_commit(
         &mut self,
         statements: &[Statement],
         before_commit: usize,
         is_synced: bool,
+        then: Option<&Statement>,
     ) -> Stored<Replies> {
         let connection = self.connect()?;
         if !connection.is_alive() {
             return Err(self.explain(Trouble::ended()));
         }
-        let (replies, trouble) = connection.fly(statements);
+        let (replies, trouble) = connection.fly_then(statements, then);
         match trouble {
             None => {}
             // Only the notification has failed, and sleepers have their poll.

@@ -26,7 +26,7 @@ pub fn statement(session: &mut Session, query: &Query) -> Stored<Option<Statemen
     let hint = &query.hint;
     let types = if hint.job.is_none() { wanted_types(session, hint)? } else { None };
     let project = hint.project.as_deref().filter(|name| *name != DEFAULT_PROJECT);
-    let statement = read::with_limits(query);
+    let statement = read::limits(query);
     let (statement, column, in_index) = match (hint.job, types, project) {
         (Some(job), ..) => (statement.number_list([job]), "job_id", "job_id IS NOT NULL"),
         (_, Some(types), _) => (statement.text_list(types), "type", "true"),

@@ -5,7 +5,7 @@ use super::statement::Statement;
 use crate::store::{Stored, state_named};
 use crate::wit::{Cursor, Entry, Lease, Mark};
 
-pub const LEASE_COLUMNS: &str = "group_name, event_id, state, worker_id, token, attempt, max_attempts, \
+const LEASE_COLUMNS: &str = "group_name, event_id, state, worker_id, token, attempt, max_attempts, \
     backoff_ms, lease_ms, claimed_at_ms, changed_at_ms, due_at_ms, error";
 
 pub fn cursor(row: &Row) -> Stored<Cursor> {
@@ -51,6 +51,9 @@ pub fn select_unfinished(group: &str, after: (u64, u64), limit: u32) -> Statemen
 
 /// The leases on some ascending events. With `= ANY` the server could read the whole group.
 pub fn select_leases_on(group: &str, events: &[u64]) -> Statement {
+    if let [event] = *events {
+        return select_leases(group, "event_id = $2").numbers([event]);
+    }
     if let [first, .., last] = *events
         && last - first + 1 == events.len() as u64
     {
