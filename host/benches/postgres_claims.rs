@@ -13,7 +13,8 @@ use crate::{REPOSITORY, data, target_folder};
 const BATCH: u32 = 500;
 const BATCHED_EVENTS: u64 = 100_000;
 const SINGLE_EVENTS: u64 = 6000;
-const SINGLE_TURNS: usize = 9;
+/// The peer's rate and the time of a sync both drift, so a row with a goal takes many turns.
+const TURNS: usize = 9;
 
 pub fn run() {
     let cluster = Cluster::start();
@@ -35,11 +36,11 @@ pub fn run() {
 
     let slow = Link::to(&cluster, Duration::from_millis(1));
     let peer = "graphile-worker: a local queue of 500, batched completion";
-    for (url, remark, goal) in
-        [(&url, "", Goal::AtLeast(0.8)), (&slow.url, ", 1 ms away", Goal::None)]
+    for (url, remark, turns, goal) in
+        [(&url, "", TURNS, Goal::AtLeast(0.8)), (&slow.url, ", 1 ms away", 3, Goal::None)]
     {
         // The peer gets the better of two settings.
-        let [batched, few, many] = in_turns(3, |side, _| match side {
+        let [batched, few, many] = in_turns(turns, |side, _| match side {
             0 => ours(url, BATCHED_EVENTS, 1, |queue, _| by_calls(queue, BATCH)),
             _ => theirs(url, BATCHED_EVENTS, [8, 24][side - 1], BATCH),
         });
@@ -47,7 +48,7 @@ pub fn run() {
         report::rates(&work, peer, [batched, few.max(many)], goal);
     }
 
-    let [eight, peer, one, calls] = in_turns(SINGLE_TURNS, |side, _| match side {
+    let [eight, peer, one, calls] = in_turns(TURNS, |side, _| match side {
         0 => ours(&url, SINGLE_EVENTS, 8, by_handler),
         1 => theirs(&url, SINGLE_EVENTS, 8, 0),
         2 => ours(&url, SINGLE_EVENTS, 1, by_handler),
