@@ -57,6 +57,26 @@ fn a_slow_claim_holds_up_only_its_own_group() {
     place.run(&claim("slow")).ends(4, "locked");
 }
 
+#[test]
+#[ignore = "needs PostgreSQL: see docs/development.md"]
+fn a_due_timer_that_cannot_be_appended_keeps_nobody_past_the_lock_timeout() {
+    let (cluster, place) = served();
+    place.fill("t", 1);
+    let token = place.json("claim --worker w --next")["token"].clone();
+    place.ok("push --worker w --type timed --delay 1s");
+    let application = holding(&cluster, &place, "evq.push('t', 'application')");
+    until(|| place.json("status --json")["timers"]["overdue"] == 1);
+    // The server logs each wait for a lock that lasts this long.
+    cluster.set("deadlock_timeout", "15s");
+    cluster.set("log_lock_waits", "on");
+    place.run("claim --worker w --next --lock-timeout 300ms").ends(4, "locked");
+    let log = std::fs::read_to_string(cluster.path("log")).unwrap();
+    assert!(log.contains("lock timeout") && !log.contains("still waiting"), "{log}");
+    place.ok(&format!("done --event 1 --token {token}"));
+    drop(application);
+    assert_eq!(place.json("claim --worker w --next")["event"]["type"], "timed");
+}
+
 /// With a synchronous standby that never comes, no sync ends until the setting is taken back.
 #[test]
 #[ignore = "needs PostgreSQL: see docs/development.md"]

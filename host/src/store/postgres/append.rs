@@ -66,9 +66,11 @@ pub fn alone(session: &mut Session, events: &Page, durable: bool) -> Stored<Vec<
     distinct.results(session, &replies[replies.len() - 1])
 }
 
-/// Appends in the open transaction. The component cannot repeat a part of that, so this waits its turn.
+/// Appends in the open transaction. That of a push may be an atomic load, which the component cannot
+/// repeat, so it waits its turn. Any other, as when timers fire, gives up soon and frees the state.
 pub fn in_transaction(session: &mut Session, events: &Page) -> Stored<Vec<Pushed>> {
-    let lock = locks::log(session.schema(), LONG_WAIT);
+    let may_be_push = session.transaction.is_some_and(|it| it.creates);
+    let lock = locks::log(session.schema(), if may_be_push { LONG_WAIT } else { SHORT_WAIT });
     session.hide_until_synced();
     if suits_copy(events) {
         return by_copy(session, vec![lock], events);

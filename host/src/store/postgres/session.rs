@@ -27,6 +27,8 @@ pub struct Session {
 #[derive(Clone, Copy)]
 pub struct Transaction {
     pub durable: bool,
+    /// Whether it may make a missing store, as that of any push may.
+    pub creates: bool,
     /// Whether nobody may see its commit before the sync. That goes for events, since a reader
     /// could move its cursor past one that a crash takes back.
     pub hides_until_synced: bool,
@@ -115,6 +117,7 @@ impl Session {
         };
         self.transaction = Some(Transaction {
             durable: intent.durable,
+            creates: intent.create,
             hides_until_synced: false,
             is_unsynced: false,
         });
@@ -144,7 +147,7 @@ impl Session {
     /// Runs the last statements of the open transaction and commits it, in one round trip.
     pub fn commit(&mut self, mut statements: Vec<Statement>, wake: bool) -> Stored<Replies> {
         let asked = statements.len();
-        let Transaction { durable, hides_until_synced, is_unsynced } =
+        let Transaction { durable, hides_until_synced, is_unsynced, .. } =
             self.transaction.expect("only an open transaction is committed");
         // The locks are free before the sync, so that the next writers can share it.
         let flushes_later = durable && !hides_until_synced && self.can_flush();
