@@ -38,6 +38,7 @@ pub fn guess(group: &str, earlier: &Query, known_end: u64) -> Vec<Statement> {
 }
 
 /// What a transaction on a group has read, and so knows until it ends.
+#[derive(Default)]
 pub struct GroupReads {
     pub group: String,
     pub vacancy: Option<Vacancy>,
@@ -50,8 +51,7 @@ pub struct GroupReads {
 
 impl GroupReads {
     pub fn new(group: &str) -> Self {
-        let (leases, records) = Default::default();
-        GroupReads { group: group.into(), vacancy: None, guess: None, leases, records }
+        GroupReads { group: group.into(), ..GroupReads::default() }
     }
 
     /// Takes the replies to `guess`.

@@ -156,7 +156,7 @@ impl Postgres {
         self.look_further(query, scan)
     }
 
-    /// Goes on by an index if a scan has found no wanted event nearby.
+    /// Notes the log's end, and goes on by an index if a scan has found no wanted event nearby.
     fn look_further(&mut self, query: &Query, scan: Scan) -> Stored<Scan> {
         self.tip.note(scan.end);
         let Some(rest) = sparse::rest(query, &scan) else { return Ok(scan) };

@@ -29,10 +29,11 @@ impl Tip {
 
     /// The guess for a query, and for reads beside it that want only the bounds and a record.
     pub fn guess<'a>(&self, query: &'a Query, others: &'a [Read]) -> Option<Guess<'a>> {
-        let single = Query { max_events: query.max_events.min(1), ..query.clone() };
-        if !self.grew_by_one || query.after != self.end || !first::suits(&single) {
+        let follows = query.after == self.end && query.max_events > 0 && !query.backward;
+        if !self.grew_by_one || !follows {
             return None;
         }
+        let single = Query { max_events: 1, ..query.clone() };
         let others = others.iter().map(|read| match read {
             Read::Log(other) if other.max_events == 0 => Some(other),
             _ => None,
