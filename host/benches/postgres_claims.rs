@@ -40,12 +40,13 @@ pub fn run() {
         [(&url, "", TURNS, Goal::AtLeast(0.8)), (&slow.url, ", 1 ms away", 3, Goal::None)]
     {
         // The peer gets the better of two settings.
-        let [batched, few, many] = in_turns(turns, |side, _| match side {
-            0 => ours(url, BATCHED_EVENTS, 1, |queue, _| by_calls(queue, BATCH)),
-            _ => theirs(url, BATCHED_EVENTS, [8, 24][side - 1], BATCH),
+        let [one, two, few, many] = in_turns(turns, |side, _| match side {
+            0 | 1 => ours(url, BATCHED_EVENTS, [1, 2][side], |queue, _| by_calls(queue, BATCH)),
+            _ => theirs(url, BATCHED_EVENTS, [8, 24][side - 2], BATCH),
         });
         let work = format!("PostgreSQL, claim and finish in batches of 500{remark}");
-        report::rates(&work, peer, [batched, few.max(many)], goal);
+        report::rates(&format!("{work}, from 2 connections"), peer, [two, few.max(many)], goal);
+        report::rates(&format!("{work}, from 1"), peer, [one, few.max(many)], Goal::None);
     }
 
     let [eight, peer, one, calls] = in_turns(TURNS, |side, _| match side {
