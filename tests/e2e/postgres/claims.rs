@@ -1,21 +1,13 @@
-//! What a claim costs, what it locks, and when it answers.
+//! What a claim costs, and what it locks.
 
 use std::time::Duration;
 
 use evq::{Next, Queue, Work};
 
-use super::served;
+use super::{holding, served};
 use crate::support::cluster::Cluster;
 use crate::support::link::Link;
 use crate::support::*;
-
-/// Holds locks in a transaction of `psql`, until the result is dropped.
-fn holding(cluster: &Cluster, place: &Place, locks: &str) -> Running {
-    let mut psql = Running::start(place.program("psql").args(["-XAtq", &cluster.url]));
-    psql.send(&format!("BEGIN; SELECT {locks};\n"));
-    psql.line();
-    psql
-}
 
 #[test]
 #[ignore = "needs PostgreSQL: see docs/development.md"]
@@ -75,52 +67,6 @@ fn a_due_timer_that_cannot_be_appended_keeps_nobody_past_the_lock_timeout() {
     place.ok(&format!("done --event 1 --token {token}"));
     drop(application);
     assert_eq!(place.json("claim --worker w --next")["event"]["type"], "timed");
-}
-
-/// With a synchronous standby that never comes, no sync ends until the setting is taken back.
-#[test]
-#[ignore = "needs PostgreSQL: see docs/development.md"]
-fn writers_share_a_sync_and_none_answers_before_it() {
-    let (cluster, place) = served();
-    place.fill("t", 10);
-    let other_schema = format!("--db {}?schema=other", cluster.url);
-    place.ok(&format!("push --worker w --type t {other_schema}"));
-    let finish =
-        format!("done --event 1 --token {}", place.json("claim --worker w --next")["token"]);
-    cluster.set("synchronous_standby_names", "absent");
-    // A commit waits only once the checkpointer has heard of the setting too.
-    let syncing = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
-    let commit = "SELECT pg_logical_emit_message(true, '', '')";
-    let probe = || Running::start(place.program("psql").args(["-X", &cluster.url, "-c", commit]));
-    let mut first = probe();
-    until(|| {
-        if first.has_ended() {
-            first = probe();
-        }
-        cluster.sql(syncing) == "1"
-    });
-
-    let mut waiting = Vec::new();
-    for line in [
-        "claim --worker a --next",
-        "claim --worker b --next",
-        &finish,
-        // These two change nothing, and rest on the `done` that is not yet safe.
-        &finish,
-        "wait 1",
-        "push --worker w --type t",
-        &format!("push --worker w --type t {other_schema}"),
-    ] {
-        waiting.push(place.spawn(line));
-        until(|| cluster.sql(syncing) == (waiting.len() + 1).to_string());
-    }
-    assert!(waiting.iter_mut().all(|process| !process.has_ended()));
-    assert_eq!(place.ids("list --tail 1"), [10], "an event was visible before its sync");
-    cluster.set("synchronous_standby_names", "");
-    let answers = waiting.into_iter().map(|process| parse(&process.finish().ok()));
-    let answers = Vec::from_iter(answers);
-    assert_eq!([&answers[0]["event"]["id"], &answers[1]["event"]["id"]], [2, 3]);
-    assert_eq!([&answers[5]["id"], &answers[6]["id"]], [11, 2]);
 }
 
 /// How many rows and index entries the server has read, once all of evq's sessions have ended.

@@ -2,8 +2,10 @@
 
 mod claims;
 mod guesses;
+mod order;
 mod outages;
 mod settings;
+mod syncs;
 mod tls;
 
 use crate::support::cluster::Cluster;
@@ -32,6 +34,14 @@ fn install_gate(cluster: &Cluster) {
     );
 }
 
+/// Holds locks in a transaction of `psql`, until the result is dropped.
+fn holding(cluster: &Cluster, place: &Place, locks: &str) -> Running {
+    let mut psql = Running::start(place.program("psql").args(["-XAtq", &cluster.url]));
+    psql.send(&format!("BEGIN; SELECT {locks};\n"));
+    psql.line();
+    psql
+}
+
 fn await_backend(cluster: &Cluster, wait_event: &str) {
     let sql = format!("SELECT count(*) FROM pg_stat_activity WHERE wait_event = '{wait_event}'");
     until(|| cluster.sql(&sql) != "0");
@@ -49,30 +59,6 @@ fn races_end_as_on_sqlite() {
     let pooled = cluster.control("pool");
     races::first_pushes(&place(&pooled, "first_pooled"), "");
     races::batch_claims(&place(&pooled, "batches_pooled"));
-}
-
-#[test]
-#[ignore = "needs PostgreSQL: see docs/development.md"]
-fn no_cursor_passes_a_slow_commit() {
-    let (cluster, place) = served();
-    place.push("first");
-    install_gate(&cluster);
-    let mut watch = place.spawn("watch --worker reader --poll 0.01");
-    assert_eq!(watch.json()["type"], "first");
-    for commits in [true, false] {
-        cluster.sql("DELETE FROM gate");
-        let slow = place.spawn("push --worker w --type slow");
-        await_backend(&cluster, "PgSleep");
-        let quick = place.spawn("push --worker w --type quick");
-        await_backend(&cluster, "advisory");
-        cluster.sql(&format!("INSERT INTO gate VALUES ({commits})"));
-        if commits {
-            assert_eq!(watch.json()["id"], parse(&slow.finish().ok())["id"]);
-        } else {
-            assert_eq!(slow.finish().ends(3, "turned away"), "");
-        }
-        assert_eq!(watch.json()["id"], parse(&quick.finish().ok())["id"]);
-    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use postgres_types::Type;
 
-use super::locks::{self, LONG_WAIT, SHORT_WAIT};
+use super::locks::{self, AroundInsert, LONG_WAIT, SHORT_WAIT};
 use super::row::Row as Record;
 use super::schema;
 use super::session::Session;
@@ -48,8 +48,7 @@ fn turned_away(session: &mut Session) -> StoreError {
 /// Appends and commits, and locks nothing but the log. After an error the caller must roll back.
 pub fn alone(session: &mut Session, events: &Page, durable: bool) -> Stored<Vec<Pushed>> {
     if let Some(row) = events.rows().next().filter(|row| events.len() == 1 && row.key.is_empty()) {
-        let schema = session.schema().to_owned();
-        let stored = session.commit_insert(durable, |steps| insert_one(&schema, row, steps))?.pop();
+        let stored = session.commit_insert(durable, |around| insert_one(row, around))?.pop();
         let id = stored.ok_or_else(|| turned_away(session))?.number(0)?;
         return Ok(vec![Pushed { id, duplicate: false }]);
     }
@@ -81,13 +80,12 @@ pub fn in_transaction(session: &mut Session, events: &Page) -> Stored<Vec<Pushed
 }
 
 /// One event with no key, which is most of them. The insert is set up before the lock is taken.
-fn insert_one(schema: &str, row: Row, first_steps: Vec<String>) -> Statement {
+fn insert_one(row: Row, AroundInsert { before, after }: AroundInsert) -> Statement {
     let insert = Statement::new(format!(
         "INSERT INTO @events SELECT nextval('@event_ids'), now / 1000, $1, now % 1000, $2, $3, $4, NULL, $5 \
-         FROM (SELECT {CLOCK} AS now FROM @evq_log WHERE CASE WHEN {} THEN {} END LIMIT 1) AS locked \
-         RETURNING id",
+         FROM (SELECT {CLOCK} AS now FROM @evq_log WHERE CASE WHEN {} THEN {before} END LIMIT 1) AS locked \
+         RETURNING id, {after}",
         is_known("format"),
-        locks::log_condition(schema, SHORT_WAIT, first_steps),
     ));
     let fields = [row.event_type, row.worker, row.project_name(), row.payload];
     fields.into_iter().fold(insert.with(job(&row), Type::INT8), |it, field| it.text(&*text(field)))

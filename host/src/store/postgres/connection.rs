@@ -41,6 +41,8 @@ pub struct Connection {
     /// Whether it hears notifications, once it has asked to.
     pub listens: Option<bool>,
     pub notified: bool,
+    /// Whether it can leave a sync to others, once it has tried.
+    pub can_pause: Option<bool>,
     /// The server's latest warning.
     pub warning: Option<String>,
     pub encoding: Option<String>,
@@ -61,6 +63,7 @@ impl Connection {
             patience: PATIENCE,
             listens: None,
             notified: false,
+            can_pause: None,
             warning: None,
             encoding: None,
             schema: schema.into(),
@@ -143,7 +146,7 @@ impl Connection {
     }
 
     /// Like `fly`. In the same round trip, a last statement runs once the others have committed or
-    /// failed. What becomes of that one is ignored.
+    /// failed. It may have to clean up after them, so if it fails as well, the connection ends.
     pub fn fly_then(
         &mut self,
         statements: &[Statement],
@@ -153,8 +156,11 @@ impl Connection {
         let (written, parsed) = self.write_flight(statements);
         let last = last.map(|last| self.write_flight(std::slice::from_ref(last)));
         let trouble = self.collect(written, parsed, &mut replies).err();
-        if let Some((written, parsed)) = last {
-            let _ = self.collect(written, parsed, &mut Vec::new());
+        if let Some((written, parsed)) = last
+            && self.collect(written, parsed, &mut Vec::new()).is_err()
+            && trouble.is_some()
+        {
+            self.end();
         }
         (replies, trouble)
     }

@@ -3,6 +3,7 @@
 //! One orders the appends, and one every other change, so pushes do not wait for claims.
 //! A transaction of one group shares the second, and takes one for its group.
 
+use super::flush;
 use super::statement::Statement;
 
 /// The server queues waiters fairly, so a short wait there beats retries. A longer one is left to
@@ -13,14 +14,22 @@ pub const LONG_WAIT: &str = "21s";
 /// A client that freezes with a lock holds up the others for no longer than this.
 const FROZEN_AFTER: &str = "20s";
 
-/// A `CASE` that is sure to fall through makes the server evaluate these in order.
-fn in_order(steps: &[String]) -> String {
-    let steps = steps.iter().map(|step| format!("WHEN ({step})::text IS NULL THEN false "));
-    format!("CASE {}ELSE true END", String::from_iter(steps))
+/// A `CASE` that is sure to fall through makes the server evaluate the steps in order, and then the result.
+fn in_order(steps: &[String], result: &str) -> String {
+    let steps = steps.iter().map(|step| format!("WHEN ({step}) IS NULL THEN false "));
+    format!("CASE {}ELSE {result} END", String::from_iter(steps))
+}
+
+fn key(name: &str, schema: &str) -> String {
+    format!("hashtext({name}), hashtext('{schema}')")
 }
 
 fn take(name: &str, schema: &str) -> String {
-    format!("pg_advisory_xact_lock(hashtext({name}), hashtext('{schema}'))")
+    format!("pg_advisory_xact_lock({})", key(name, schema))
+}
+
+fn share(name: &str, schema: &str) -> String {
+    format!("pg_advisory_xact_lock_shared({})", key(name, schema))
 }
 
 fn wait_up_to(time: &str) -> String {
@@ -33,29 +42,65 @@ pub fn end_if_idle() -> String {
 }
 
 /// Takes a first step, if there is one, and locks all state or only that of one group.
+/// Selects whether it waited in line for a group.
 pub fn state(schema: &str, group: Option<&str>, first_step: Option<String>) -> Statement {
     let mut steps = Vec::from_iter(first_step);
     steps.extend([wait_up_to(SHORT_WAIT), end_if_idle()]);
     let Some(group) = group else {
         steps.push(take("'evq state'", schema));
-        return Statement::new(format!("SELECT {}", in_order(&steps)));
+        return Statement::new(format!("SELECT {}", in_order(&steps, "false")));
     };
-    steps
-        .push(format!("pg_advisory_xact_lock_shared(hashtext('evq state'), hashtext('{schema}'))"));
+    steps.push(share("'evq state'", schema));
     steps.push(take("'evq group ' || $1", schema));
-    Statement::new(format!("SELECT {}", in_order(&steps))).text(group)
+    Statement::new(format!("SELECT {}", in_order(&steps, &flush::is_pause_free()))).text(group)
 }
 
-/// A condition that takes some first steps, locks the log and is true. The lock lasts until the
-/// commit is visible, so no id can appear after a higher one.
-pub fn log_condition(schema: &str, wait: &str, mut steps: Vec<String>) -> String {
+/// Takes some first steps, locks the log and is true. The lock lasts until the commit is visible,
+/// so no id can appear after a higher one.
+fn log_condition(schema: &str, wait: &str, mut steps: Vec<String>) -> String {
     steps.extend([wait_up_to(wait), take("'evq log'", schema)]);
-    in_order(&steps)
+    in_order(&steps, "true")
 }
 
 pub fn log(schema: &str, wait: &str) -> Statement {
     Statement::new(format!("SELECT {}", log_condition(schema, wait, vec![end_if_idle()])))
 }
+
+/// What the insert of one event must evaluate before it takes its id, and after it has written.
+pub struct AroundInsert {
+    pub before: String,
+    pub after: String,
+}
+
+/// For an insert that has the log to itself.
+pub fn alone(schema: &str, first_steps: Vec<String>) -> AroundInsert {
+    AroundInsert { before: log_condition(schema, SHORT_WAIT, first_steps), after: "true".into() }
+}
+
+/// For an insert that may be written while the one before it is synced.
+///
+/// Such inserts share the log's lock, which keeps all other appends out. Each holds a second lock
+/// while it takes its id, and lets go of that only once it has a third, which lasts until its commit
+/// is visible. So they commit in the order of their ids.
+///
+/// Only a lock of the session can be freed that early, so `LEAVE_RELAY` must follow. The last wait
+/// is long, since giving up would leave a gap in the ids.
+pub fn in_relay(schema: &str, mut first_steps: Vec<String>) -> AroundInsert {
+    let id = key("'evq id'", schema);
+    first_steps.extend([
+        wait_up_to(SHORT_WAIT),
+        share("'evq log'", schema),
+        format!("pg_advisory_lock({id})"),
+    ]);
+    let last_steps = [wait_up_to(LONG_WAIT), take("'evq commit'", schema)];
+    AroundInsert {
+        before: in_order(&first_steps, "true"),
+        after: in_order(&last_steps, &format!("pg_advisory_unlock({id})")),
+    }
+}
+
+/// Frees the lock that an insert in the relay still holds if it has failed.
+pub const LEAVE_RELAY: &str = "pg_advisory_unlock_all()";
 
 /// Ends the sessions that hold a lock of this store while their clients are stuck in the middle of
 /// a statement. The server's own limit covers only the time between statements.

@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use super::connection::Connection;
+use super::locks::{self, AroundInsert};
 use super::row::{Replies, Row};
 use super::settings::{self, SYNCED, UNSYNCED};
 use super::statement::Statement;
 use super::trouble::{READ_ONLY, Trouble, unreachable};
-use super::{Address, connect, locks};
+use super::{Address, connect, flush};
 use crate::store::{Stored, failure};
 use crate::wit::{Intent, StoreError};
 
@@ -20,6 +21,8 @@ pub struct Session {
     pub transaction: Option<Transaction>,
     /// Whether it has been on a writable server. A standby may then lack what it has seen.
     has_been_writable: bool,
+    /// Whether the latest transaction waited in line for its group.
+    pub was_in_line: bool,
     is_held_up: bool,
     looked_for_frozen: Option<Instant>,
 }
@@ -36,11 +39,6 @@ pub struct Transaction {
     is_unsynced: bool,
 }
 
-/// A transaction that writes a few bytes to the WAL, and so waits for the sync of all before it.
-fn flush() -> Statement {
-    Statement::new(format!("SELECT pg_logical_emit_message(true, 'evq', ''), {SYNCED}"))
-}
-
 impl Session {
     pub fn new(address: Address) -> Self {
         Session {
@@ -48,6 +46,7 @@ impl Session {
             connection: None,
             transaction: None,
             has_been_writable: false,
+            was_in_line: false,
             is_held_up: false,
             looked_for_frozen: None,
         }
@@ -111,6 +110,12 @@ impl Session {
 
     /// Counts a transaction as open, and returns the statements that must be sent first.
     pub fn begin(&mut self, intent: Intent) -> Stored<Vec<Statement>> {
+        if std::mem::take(&mut self.was_in_line) {
+            let connection = self.connect()?;
+            if connection.can_pause.is_none() {
+                connection.can_pause = Some(connection.fly(&[flush::trial_of_pause()]).1.is_none());
+            }
+        }
         let (server, begin) = match intent.write {
             true => (self.connect_to_write()?.server, "BEGIN ISOLATION LEVEL READ COMMITTED"),
             false => (self.connect()?.server, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
@@ -144,6 +149,11 @@ impl Session {
         self.connection.as_ref().is_some_and(|it| it.server.can_flush && it.server.is_writable)
     }
 
+    fn flush(&self) -> Statement {
+        let can_pause = self.connection.as_ref().is_some_and(|it| it.can_pause == Some(true));
+        if self.was_in_line && can_pause { flush::after_pause() } else { flush::at_once() }
+    }
+
     /// Runs the last statements of the open transaction and commits it, in one round trip.
     pub fn commit(&mut self, mut statements: Vec<Statement>, wake: bool) -> Stored<Replies> {
         let asked = statements.len();
@@ -164,7 +174,7 @@ impl Session {
         statements.extend(notify.take_if(|_| !is_synced));
         let before_commit = statements.len();
         statements.push(Statement::new("COMMIT"));
-        statements.extend(notify.into_iter().chain(flushes_later.then(flush)));
+        statements.extend(notify.into_iter().chain(flushes_later.then(|| self.flush())));
         let mut replies = self.send_commit(&statements, before_commit, is_synced, None)?;
         replies.truncate(asked);
         Ok(replies)
@@ -175,22 +185,26 @@ impl Session {
     pub fn commit_insert(
         &mut self,
         durable: bool,
-        build: impl FnOnce(Vec<String>) -> Statement,
+        build: impl FnOnce(AroundInsert) -> Statement,
     ) -> Stored<Vec<Row>> {
-        let mut steps = match durable {
-            true => vec![SYNCED.into()],
-            false => vec![UNSYNCED.into(), format!("pg_notify('{}', '')", self.channel())],
-        };
-        let notify = durable.then(|| self.notify());
-        if self.connect_to_write()?.server.is_direct {
-            return Ok(self.send_commit(&[build(steps)], 1, durable, notify.as_ref())?.remove(0));
+        let is_direct = self.connect_to_write()?.server.is_direct;
+        let notify = format!("pg_notify('{}', '')", self.channel());
+        if is_direct && durable {
+            let insert = build(locks::in_relay(self.schema(), vec![SYNCED.into()]));
+            let then = Statement::new(format!("SELECT {}, {notify}", locks::LEAVE_RELAY));
+            return Ok(self.send_commit(&[insert], 1, true, Some(&then))?.remove(0));
+        }
+        let mut steps = if durable { vec![SYNCED.into()] } else { vec![UNSYNCED.into(), notify] };
+        if is_direct {
+            let insert = build(locks::alone(self.schema(), steps));
+            return Ok(self.send_commit(&[insert], 1, false, None)?.remove(0));
         }
         steps.push(locks::end_if_idle());
         let mut statements = self.begin(Intent { write: true, durable, create: false })?;
-        statements.push(build(steps));
+        statements.push(build(locks::alone(self.schema(), steps)));
         let before_commit = statements.len();
         statements.push(Statement::new("COMMIT"));
-        statements.extend(notify);
+        statements.extend(durable.then(|| self.notify()));
         Ok(self.send_commit(&statements, before_commit, durable, None)?.remove(before_commit - 1))
     }
 
@@ -239,7 +253,7 @@ impl Session {
     /// Ends the open transaction once all that it has read is synced.
     pub fn confirm(&mut self) -> Stored<()> {
         if self.transaction.is_some() && self.can_flush() {
-            self.ask(vec![Statement::new("ROLLBACK"), flush()])?;
+            self.ask(vec![Statement::new("ROLLBACK"), flush::at_once()])?;
             self.transaction = None;
         }
         self.rollback();
