@@ -61,7 +61,7 @@ fn a_push_is_written_beside_the_commit_before_it_and_nothing_overtakes_either() 
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'advisory'",
     );
     next.finish().ends(3, "--key");
-    let last = place.spawn("push --worker w --type last");
+    let last = place.spawn("push --worker w --type last --lock-timeout 1ms");
     until(|| last_given() == "4");
     await_backend(&cluster, "advisory");
     assert_eq!(place.ids("list"), [1]);

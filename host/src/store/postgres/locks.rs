@@ -11,6 +11,7 @@ use super::statement::Statement;
 pub const SHORT_WAIT: &str = "100ms";
 /// For a lock that is needed in the middle of a transaction. It outlasts a frozen holder.
 pub const LONG_WAIT: &str = "21s";
+const NO_LIMIT: &str = "0";
 /// A client that freezes with a lock holds up the others for no longer than this.
 const FROZEN_AFTER: &str = "20s";
 
@@ -84,7 +85,7 @@ pub fn alone(schema: &str, first_steps: Vec<String>) -> AroundInsert {
 /// is visible. So they commit in the order of their ids.
 ///
 /// Only a lock of the session can be freed that early, so `LEAVE_RELAY` must follow. The last wait
-/// is long, since giving up would leave a gap in the ids.
+/// is for a sync, so like a commit it has no limit. Giving up would leave a gap in the ids.
 pub fn in_relay(schema: &str, mut first_steps: Vec<String>) -> AroundInsert {
     let id = key("'evq id'", schema);
     first_steps.extend([
@@ -92,7 +93,7 @@ pub fn in_relay(schema: &str, mut first_steps: Vec<String>) -> AroundInsert {
         share("'evq log'", schema),
         format!("pg_advisory_lock({id})"),
     ]);
-    let last_steps = [wait_up_to(LONG_WAIT), take("'evq commit'", schema)];
+    let last_steps = [wait_up_to(NO_LIMIT), take("'evq commit'", schema)];
     AroundInsert {
         before: in_order(&first_steps, "true"),
         after: in_order(&last_steps, &format!("pg_advisory_unlock({id})")),
