@@ -78,7 +78,7 @@ onBothStores("a wait for a lease can be aborted", async (queue) => {
 
 onBothStores("names keep a leading U+FEFF, and all else that is not ASCII", async (queue) => {
   await queue.push(event());
-  for (const name of ["a", "\ufeffa", "\u0080", "aé😀", "a".repeat(65)]) {
+  for (const name of ["a", "ab", "ac", "\ufeffa", "\u0080", "aé😀", "a".repeat(65)]) {
     const lease = await queue.claimNext(name, { group: name });
     assert.equal(lease.group, name);
     assert.equal((await queue.done(lease)).worker, name);

@@ -51,6 +51,22 @@ for (const [name, newStore] of Object.entries(stores)) {
     });
 
   describe(`the ${name} store`, () => {
+    check("makes the changes of a commit in their order, however many rows there are", (store) => {
+      for (const count of [3, 4, 16, 17, 40]) {
+        const group = `of ${count}`;
+        const events = Array.from({ length: count }, (_, index) => index + 1);
+        write(store, [
+          ...events.map((event) => putLease(group, event, "held", 1)),
+          { tag: "delete-lease", val: [group, 1n] },
+          { tag: "delete-lease", val: [group, 2n] },
+          ...events.slice(1).flatMap((event) => [0, event].map((due) => putLease(group, event, "waiting", due))),
+        ]);
+        const leases = read(store, "leases", { group, events: wide(events) });
+        assert.deepEqual(eventsOf(leases), events.slice(1));
+        assert.ok(leases.every(({ event, state, dueAtMs }) => state === "waiting" && dueAtMs === event));
+      }
+    });
+
     check("begins with the time and the reads, and reads as empty before any write", (store) => {
       const { nowMs, rows } = transactionsOn(store).begin(READ, "g", [
         { tag: "value", val: "k" },

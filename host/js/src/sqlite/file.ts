@@ -11,7 +11,7 @@ import { Connection } from "./connection.js";
 import { HOW_TO_RESTORE } from "./error.js";
 import { checkFormat, identify, isShared, type Layout, upgrade } from "./layout.js";
 import { Library, type LibraryName } from "./library.js";
-import { allows, attempt, isSameFile, examine, type OpenSideFiles, SideFiles } from "./side-files.js";
+import { allows, attempt, type OpenSideFiles, SideFiles, stillNames } from "./side-files.js";
 
 /** A WAL that one large transaction blew up is cut back to this. */
 const WAL_KEPT_BYTES = 16 << 20;
@@ -90,7 +90,7 @@ export class File {
   }
 
   #hasItsName(): boolean {
-    return isSameFile(examine(this.path), this.#identity);
+    return stillNames(this.path, this.#identity);
   }
 
   /**

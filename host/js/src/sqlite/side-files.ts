@@ -36,6 +36,14 @@ export function isSameFile(one: BigIntStats | undefined, other: BigIntStats | un
   return one !== undefined && one.dev === other?.dev && one.ino === other.ino;
 }
 
+/** `isSameFile` for a check at each transaction, which spares it the bigints where numbers are exact. */
+export function stillNames(path: string, file: BigIntStats | undefined): boolean {
+  const now = attempt(() => statSync(path, { throwIfNoEntry: false }));
+  if (!now || !file) return false;
+  if (!Number.isSafeInteger(now.dev) || !Number.isSafeInteger(now.ino)) return isSameFile(examine(path), file);
+  return now.dev === Number(file.dev) && now.ino === Number(file.ino);
+}
+
 export function allows(path: string, access: number): boolean {
   const allowed = attempt(() => {
     accessSync(path, access);
@@ -108,7 +116,7 @@ export class SideFiles {
   }
 
   stillHasWal(open: OpenSideFiles): boolean {
-    return isSameFile(examine(this.#wal), open.wal);
+    return stillNames(this.#wal, open.wal);
   }
 
   /** They must still be open, or their inodes may have gone to new files. */

@@ -60,7 +60,7 @@ export class SqliteStore implements Store {
 
   commit(changes: Change[], wake: boolean): void {
     this.#change((connection, nowMs) => {
-      for (const change of changes) apply(connection, change, nowMs);
+      apply(connection, changes, nowMs);
       this.#file?.commit();
     });
     this.#transaction = undefined;
