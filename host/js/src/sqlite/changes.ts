@@ -28,15 +28,17 @@ export function apply(connection: Connection, changes: Change[], nowMs: bigint):
       leases.push(change.val);
     } else if (change.tag === "put-record") {
       records.push(change.val);
-      connection.knownRecords.note(change.val.key, change.val.value);
     } else {
       putGathered();
       if (change.tag === "prune") prune(connection, change.val);
       else connection.run(statements[change.tag], parametersOf(change, nowMs));
-      if (change.tag === "delete-record") connection.knownRecords.note(change.val, undefined);
     }
   }
   putGathered();
+  for (const change of changes) {
+    if (change.tag === "put-record") connection.knownRecords.note(change.val.key, change.val.value);
+    if (change.tag === "delete-record") connection.knownRecords.note(change.val, undefined);
+  }
 }
 
 type LoneChange = Exclude<Change, { tag: "put-mark" | "put-lease" | "put-record" | "prune" }>;
