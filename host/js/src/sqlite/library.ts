@@ -56,15 +56,21 @@ function loadOwnBetterSqlite(): typeof import("better-sqlite3") {
 
 const NAMED_PARAMETER = /@\w+/g;
 
+/** Some SQL with a `?` for each named parameter, and their names in that order. */
+export function withoutNames(sql: string): { positional: string; names: string[] } {
+  const names = (sql.match(NAMED_PARAMETER) ?? []).map((name) => name.slice(1));
+  return { positional: sql.replaceAll(NAMED_PARAMETER, "?"), names };
+}
+
 /**
  * Prepares a statement whose named parameters come as one object, before any others. They are bound
  * by position, as better-sqlite3 is slow to look each name up.
  */
 function boundByPosition(sql: string, prepare: (sql: string) => Statement): Statement {
-  const names = (sql.match(NAMED_PARAMETER) ?? []).map((name) => name.slice(1));
+  const { positional, names } = withoutNames(sql);
   const isInterleaved = /\?.*@/s.test(sql);
   if (names.length === 0 || isInterleaved) return prepare(sql);
-  const statement = prepare(sql.replaceAll(NAMED_PARAMETER, "?"));
+  const statement = prepare(positional);
   const valuesOf = (named: unknown) => names.map((name) => (named as Record<string, unknown>)[name]);
   return {
     run: (named, ...others) => statement.run(...valuesOf(named), ...others),

@@ -1,6 +1,7 @@
 // Stores many rows of a table by one statement, as a call into SQLite costs more than a row does.
 
 import type { Connection } from "./connection.js";
+import { withoutNames } from "./library.js";
 
 const ROWS_AT_ONCE = 16;
 /** So few go one by one, since a statement of several rows costs SQLite more to begin. */
@@ -13,10 +14,10 @@ export class Put {
   readonly #sql: string[];
 
   constructor(forOneRow: string) {
-    const [head, row = ""] = forOneRow.split("VALUES");
-    const places = row.replace(/@\w+/g, "?");
-    this.#names = row.match(/(?<=@)\w+/g) ?? [];
-    this.#sql = Array.from({ length: ROWS_AT_ONCE }, (_, more) => `${head}VALUES${places}${`,${places}`.repeat(more)}`);
+    const { positional, names } = withoutNames(forOneRow);
+    const anotherRow = `,${positional.split("VALUES")[1]}`;
+    this.#names = names;
+    this.#sql = Array.from({ length: ROWS_AT_ONCE }, (_, more) => positional + anotherRow.repeat(more));
   }
 
   /** Stores the rows in their order, and empties the array. */
