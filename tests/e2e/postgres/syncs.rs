@@ -78,7 +78,8 @@ fn claim_in_line(
 }
 
 /// A server on which a writer's pause lasts while `pausing` has a row, and no sync comes unasked.
-fn with_long_pauses() -> (Cluster, Place) {
+/// The queue has stood in line for one claim, so it is ready to pause.
+fn with_long_pauses() -> (Cluster, Place, Queue) {
     let (cluster, place) = served();
     place.fill("t", 10);
     cluster.set("wal_writer_delay", "10s");
@@ -95,15 +96,15 @@ fn with_long_pauses() -> (Cluster, Place) {
          RETURN pg_catalog.set_config(name, replace(value, '100ms', '0'), is_local);
          ALTER ROLE evq SET search_path = public, pg_catalog",
     );
-    (cluster, place)
+    let mut queue = Queue::open(&cluster.url).unwrap();
+    claim_in_line(&cluster, &place, &mut queue, || ());
+    (cluster, place, queue)
 }
 
 #[test]
 #[ignore = "needs PostgreSQL: see docs/development.md"]
 fn a_writer_in_line_leaves_its_sync_to_the_next_or_else_makes_it() {
-    let (cluster, place) = with_long_pauses();
-    let mut queue = Queue::open(&cluster.url).unwrap();
-    claim_in_line(&cluster, &place, &mut queue, || ());
+    let (cluster, place, mut queue) = with_long_pauses();
     let mut claim_with_pause = |synchronous_commit: &str| {
         cluster.sql("INSERT INTO pausing DEFAULT VALUES");
         claim_in_line(&cluster, &place, &mut queue, || {
@@ -131,9 +132,7 @@ fn a_writer_in_line_leaves_its_sync_to_the_next_or_else_makes_it() {
 #[test]
 #[ignore = "needs PostgreSQL: see docs/development.md"]
 fn a_writer_in_line_waits_for_a_synchronous_standby() {
-    let (cluster, place) = with_long_pauses();
-    let mut queue = Queue::open(&cluster.url).unwrap();
-    claim_in_line(&cluster, &place, &mut queue, || ());
+    let (cluster, place, mut queue) = with_long_pauses();
     cluster.sql("INSERT INTO pausing DEFAULT VALUES");
     let _commit = await_absent_standby(&cluster, &place);
     claim_in_line(&cluster, &place, &mut queue, || {

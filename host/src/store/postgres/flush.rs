@@ -15,7 +15,7 @@ pub fn at_once() -> Statement {
 
 /// Whether the statement has taken longer than the pause. If it waited for a lock, then others are
 /// in line, and a pause after the commit only takes the place of the next such wait.
-pub fn is_pause_free() -> String {
+pub fn has_stood_in_line() -> String {
     format!("clock_timestamp() - statement_timestamp() > interval '{PAUSE_SECONDS} s'")
 }
 

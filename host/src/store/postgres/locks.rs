@@ -53,7 +53,7 @@ pub fn state(schema: &str, group: Option<&str>, first_step: Option<String>) -> S
     };
     steps.push(share("'evq state'", schema));
     steps.push(take("'evq group ' || $1", schema));
-    Statement::new(format!("SELECT {}", in_order(&steps, &flush::is_pause_free()))).text(group)
+    Statement::new(format!("SELECT {}", in_order(&steps, &flush::has_stood_in_line()))).text(group)
 }
 
 /// Takes some first steps, locks the log and is true. The lock lasts until the commit is visible,

@@ -185,7 +185,8 @@ impl Store for Postgres {
             reads.keep_guess(query, known_end, replies.split_off(guess_at))?;
         }
         if intent.write && self.group_reads().is_some() {
-            self.session.was_in_line = replies[head_at - 1][0].get(0)?;
+            let lock = &replies[head_at - 1][0];
+            self.session.was_in_line = lock.get(0)?;
         }
         let head = &replies[head_at];
         let (now_ms, format) = lookup::clock_and_format(head)?;

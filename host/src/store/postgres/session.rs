@@ -110,16 +110,17 @@ impl Session {
 
     /// Counts a transaction as open, and returns the statements that must be sent first.
     pub fn begin(&mut self, intent: Intent) -> Stored<Vec<Statement>> {
-        if std::mem::take(&mut self.was_in_line) {
-            let connection = self.connect()?;
-            if connection.can_pause.is_none() {
-                connection.can_pause = Some(connection.fly(&[flush::trial_of_pause()]).1.is_none());
-            }
-        }
-        let (server, begin) = match intent.write {
-            true => (self.connect_to_write()?.server, "BEGIN ISOLATION LEVEL READ COMMITTED"),
-            false => (self.connect()?.server, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
+        let was_in_line = std::mem::take(&mut self.was_in_line);
+        let (connection, begin) = match intent.write {
+            true => (self.connect_to_write()?, "BEGIN ISOLATION LEVEL READ COMMITTED"),
+            false => (self.connect()?, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
         };
+        // The trial costs a round trip, which a process that makes only one claim is spared.
+        if was_in_line && connection.can_pause.is_none() {
+            let (_, trouble) = connection.fly(&[flush::trial_of_pause()]);
+            connection.can_pause = Some(trouble.is_none());
+        }
+        let server = connection.server;
         self.transaction = Some(Transaction {
             durable: intent.durable,
             creates: intent.create,
