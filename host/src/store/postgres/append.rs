@@ -48,7 +48,7 @@ fn turned_away(session: &mut Session) -> StoreError {
 /// Appends and commits, and locks nothing but the log. After an error the caller must roll back.
 pub fn alone(session: &mut Session, events: &Page, durable: bool) -> Stored<Vec<Pushed>> {
     if let Some(row) = events.rows().next().filter(|row| events.len() == 1 && row.key.is_empty()) {
-        let stored = session.commit_insert(durable, |around| insert_one(row, around))?.pop();
+        let stored = session.commit_insert(durable, values_of(row), insert_one)?.pop();
         let id = stored.ok_or_else(|| turned_away(session))?.number(0)?;
         return Ok(vec![Pushed { id, duplicate: false }]);
     }
@@ -80,15 +80,20 @@ pub fn in_transaction(session: &mut Session, events: &Page) -> Stored<Vec<Pushed
 }
 
 /// One event with no key, which is most of them. The insert is set up before the lock is taken.
-fn insert_one(row: Row, AroundInsert { before, after }: AroundInsert) -> Statement {
-    let insert = Statement::new(format!(
+fn insert_one(AroundInsert { before, after }: AroundInsert) -> String {
+    format!(
         "INSERT INTO @events SELECT nextval('@event_ids'), now / 1000, $1, now % 1000, $2, $3, $4, NULL, $5 \
          FROM (SELECT {CLOCK} AS now FROM @evq_log WHERE CASE WHEN {} THEN {before} END LIMIT 1) AS locked \
          RETURNING id, {after}",
         is_known("format"),
-    ));
+    )
+}
+
+/// A statement with the parameters of `insert_one`, and no SQL yet.
+fn values_of(row: Row) -> Statement {
+    let values = Statement::new("").with(job(&row), Type::INT8);
     let fields = [row.event_type, row.worker, row.project_name(), row.payload];
-    fields.into_iter().fold(insert.with(job(&row), Type::INT8), |it, field| it.text(&*text(field)))
+    fields.into_iter().fold(values, |values, field| values.text(&*text(field)))
 }
 
 /// A page less the events that repeat a key of an earlier one in it.

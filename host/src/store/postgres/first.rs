@@ -47,7 +47,7 @@ pub fn select(
     let record = if query.record_key.is_some() { read::record("$1") } else { "NULL".into() };
     let added = String::from_iter(added.iter().flat_map(|column| [", ", column]));
     let sql = format!(
-        "SELECT event.*, {end}, pruned, log.tableoid::text, {record}{added} FROM {log} AS log \
+        "SELECT event.*, {end}, pruned, log.tableoid, {record}{added} FROM {log} AS log \
          LEFT JOIN LATERAL (SELECT * FROM @events WHERE {wanted} ORDER BY id LIMIT 1) AS event ON true"
     );
     Statement { sql, ..statement }
@@ -66,7 +66,7 @@ pub fn scan(
     identity: &mut Option<String>,
 ) -> Stored<Scan> {
     let Some(row) = rows.first() else { return Ok(empty_scan(query, 0, 0)) };
-    *identity = row.get(IDENTITY_AT)?;
+    *identity = Some(row.get::<u32>(IDENTITY_AT)?.to_string());
     let mut scan = bounds(query, row)?;
     scan.record_value = row.get(RECORD_AT)?;
     let mut page = Page::empty();

@@ -15,7 +15,7 @@ pub fn order(query: &Query) -> &'static str {
     if query.backward { "DESC" } else { "ASC" }
 }
 
-fn has_hint(query: &Query) -> bool {
+pub fn has_hint(query: &Query) -> bool {
     let Hint { types, type_prefixes, project, job } = &query.hint;
     !types.is_empty() || !type_prefixes.is_empty() || project.is_some() || job.is_some()
 }

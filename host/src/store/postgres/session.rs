@@ -1,5 +1,6 @@
 //! The connection's life, and its transactions.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::connection::Connection;
@@ -25,6 +26,8 @@ pub struct Session {
     pub was_in_line: bool,
     is_held_up: bool,
     looked_for_frozen: Option<Instant>,
+    /// The SQL of `commit_insert`, by whether it is durable and whether the connection is direct.
+    insert_sql: BTreeMap<(bool, bool), String>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,6 +52,7 @@ impl Session {
             was_in_line: false,
             is_held_up: false,
             looked_for_frozen: None,
+            insert_sql: BTreeMap::new(),
         }
     }
 
@@ -181,32 +185,51 @@ impl Session {
         Ok(replies)
     }
 
-    /// Runs an insert as a transaction of its own, and wakes the sleepers. `build` gets expressions
-    /// that the insert must evaluate, which costs the server less than statements of their own.
+    /// Runs the insert of one event as a transaction of its own, and wakes the sleepers. The statement
+    /// has only its parameters yet. `write_sql` supplies the rest, which is kept.
     pub fn commit_insert(
         &mut self,
         durable: bool,
-        build: impl FnOnce(AroundInsert) -> Statement,
+        mut insert: Statement,
+        write_sql: fn(AroundInsert) -> String,
     ) -> Stored<Vec<Row>> {
         let is_direct = self.connect_to_write()?.server.is_direct;
-        let notify = format!("pg_notify('{}', '')", self.channel());
-        if is_direct && durable {
-            let insert = build(locks::in_relay(self.schema(), vec![SYNCED.into()]));
-            let then = Statement::new(format!("SELECT {}, {notify}", locks::LEAVE_RELAY));
-            return Ok(self.send_commit(&[insert], 1, true, Some(&then))?.remove(0));
-        }
-        let mut steps = if durable { vec![SYNCED.into()] } else { vec![UNSYNCED.into(), notify] };
+        insert.sql = match self.insert_sql.get(&(durable, is_direct)) {
+            Some(sql) => sql.clone(),
+            None => {
+                let sql = write_sql(self.around_insert(durable, is_direct));
+                self.insert_sql.insert((durable, is_direct), sql.clone());
+                sql
+            }
+        };
         if is_direct {
-            let insert = build(locks::alone(self.schema(), steps));
-            return Ok(self.send_commit(&[insert], 1, false, None)?.remove(0));
+            let leave = || format!("SELECT {}, {}", locks::LEAVE_RELAY, self.notify_call());
+            let then = durable.then(leave).map(Statement::new);
+            return Ok(self.send_commit(&[insert], 1, durable, then.as_ref())?.remove(0));
         }
-        steps.push(locks::end_if_idle());
         let mut statements = self.begin(Intent { write: true, durable, create: false })?;
-        statements.push(build(locks::alone(self.schema(), steps)));
+        statements.push(insert);
         let before_commit = statements.len();
         statements.push(Statement::new("COMMIT"));
         statements.extend(durable.then(|| self.notify()));
         Ok(self.send_commit(&statements, before_commit, durable, None)?.remove(before_commit - 1))
+    }
+
+    /// Expressions for that insert to evaluate, which costs the server less than statements of their own.
+    fn around_insert(&self, durable: bool, is_direct: bool) -> AroundInsert {
+        let mut steps = match durable {
+            true => vec![SYNCED.into()],
+            false => vec![UNSYNCED.into(), self.notify_call()],
+        };
+        if is_direct && durable {
+            return locks::in_relay(self.schema(), steps);
+        }
+        steps.extend((!is_direct).then(locks::end_if_idle));
+        locks::alone(self.schema(), steps)
+    }
+
+    fn notify_call(&self) -> String {
+        format!("pg_notify('{}', '')", self.channel())
     }
 
     pub fn channel(&self) -> String {
@@ -226,10 +249,13 @@ impl Session {
         is_synced: bool,
         then: Option<&Statement>,
     ) -> Stored<Replies> {
-        let connection = self.connect()?;
-        if !connection.is_alive() {
-            return Err(self.explain(Trouble::ended()));
+        // An insert with no transaction before it has only just checked the connection.
+        if self.transaction.is_some() {
+            self.connection.take_if(|connection| !connection.is_alive());
         }
+        let Some(connection) = &mut self.connection else {
+            return Err(self.explain(Trouble::ended()));
+        };
         let (replies, trouble) = connection.fly_then(statements, then);
         match trouble {
             None => {}

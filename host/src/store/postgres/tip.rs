@@ -1,6 +1,6 @@
 //! The read of a follower that has caught up with a log that grows by one event at a time.
 //!
-//! It asks for a page, but the first event is most likely all there is, and that read is quicker.
+//! It asks for a page, but one event is most likely all there is, and that read is quicker.
 //! If the guess is wrong, the page is read after all, and so it is until events come singly again.
 
 use super::row::Row;
@@ -8,6 +8,13 @@ use super::statement::Statement;
 use super::{first, read};
 use crate::store::Stored;
 use crate::wit::{Query, Read, Scan};
+
+/// Has the columns of `first::select`, with one record added. The last event also shows where the
+/// log ends, which spares the server a search.
+const LAST_EVENT: &str = "SELECT event.*, greatest(given, id, $1), pruned, log.tableoid, \
+    (SELECT value FROM @records WHERE key = $2), (SELECT value FROM @records WHERE key = $3) \
+    FROM @evq_log AS log \
+    LEFT JOIN (SELECT * FROM @events WHERE id > $1 ORDER BY id DESC LIMIT 1) AS event ON true";
 
 /// What the reads so far have shown of the log's end.
 #[derive(Default)]
@@ -27,50 +34,56 @@ impl Tip {
         }
     }
 
-    /// The guess for a query, and for reads beside it that want only the bounds and a record.
+    /// The guess for a query, and for one read beside it that wants only the bounds and a record.
     pub fn guess<'a>(&self, query: &'a Query, others: &'a [Read]) -> Option<Guess<'a>> {
-        let follows = query.after == self.end && query.max_events > 0 && !query.backward;
-        if !self.grew_by_one || !follows {
+        let follows = query.after == self.end && query.through > self.end && !query.backward;
+        if !self.grew_by_one || !follows || query.max_events == 0 {
             return None;
         }
-        let single = Query { max_events: 1, ..query.clone() };
-        let others = others.iter().map(|read| match read {
-            Read::Log(other) if other.max_events == 0 => Some(other),
-            _ => None,
-        });
-        Some(Guess { query, single, others: others.collect::<Option<_>>()? })
+        let other = match others {
+            [] => None,
+            [Read::Log(other)] if other.max_events == 0 => Some(other),
+            _ => return None,
+        };
+        Some(Guess { query, single: Query { max_events: 1, ..query.clone() }, other })
     }
 }
 
 pub struct Guess<'a> {
     query: &'a Query,
     single: Query,
-    others: Vec<&'a Query>,
+    other: Option<&'a Query>,
 }
 
 impl Guess<'_> {
     pub fn statement(&self) -> Statement {
-        let mut statement = read::limits(&self.single);
-        let mut records = Vec::new();
-        for other in &self.others {
-            statement = statement.text(other.record_key.as_deref());
-            records.push(read::record(&statement.latest()));
+        let other_key = self.other.and_then(|other| other.record_key.as_deref());
+        // With a hint the last event may be unwanted, and its payload must not be sent.
+        if read::has_hint(self.query) {
+            let limits = read::limits(&self.single).text(other_key);
+            let record = read::record(&limits.latest());
+            return first::select(limits, &self.single, self.query.after, None, &[record]);
         }
-        first::select(statement, &self.single, self.query.after, None, &records)
+        let statement = Statement::new(LAST_EVENT).numbers([self.query.after]);
+        statement.text(self.query.record_key.as_deref()).text(other_key)
     }
 
-    /// The scans for the query and for the others, or None if the guess was wrong.
+    /// The scans for the query and for the other read, or None if the guess was wrong.
     pub fn scans(&self, rows: &[Row], identity: &mut Option<String>) -> Stored<Option<Vec<Scan>>> {
         let scan = read::near_scan(&self.single, rows, false, identity)?;
-        let has_all = scan.events.is_empty()
-            || self.query.max_events == 1
-            || scan.reached == self.query.through.min(scan.end);
-        let has_shrunk = scan.end < self.query.after;
-        let Some(row) = rows.first().filter(|_| has_all && !has_shrunk) else { return Ok(None) };
+        let Some(row) = rows.first().filter(|_| self.is_right(&scan)) else { return Ok(None) };
         let mut scans = vec![scan];
-        for (other, column) in self.others.iter().zip(first::ADDED_AT..) {
-            scans.push(Scan { record_value: row.get(column)?, ..first::bounds(other, row)? });
+        if let Some(other) = self.other {
+            let record_value = row.get(first::ADDED_AT)?;
+            scans.push(Scan { record_value, ..first::bounds(other, row)? });
         }
         Ok(Some(scans))
+    }
+
+    fn is_right(&self, scan: &Scan) -> bool {
+        let Query { after, through, max_events, .. } = *self.query;
+        let Some(id) = scan.events.last_id() else { return scan.end >= after };
+        let is_first = id == after + 1 || read::has_hint(self.query);
+        is_first && (max_events == 1 || scan.reached == through.min(scan.end))
     }
 }
