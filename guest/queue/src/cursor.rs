@@ -181,8 +181,8 @@ impl<'a> Watch<'a> {
         Ok(Watch { cx, worker, key, state, saved, reader })
     }
 
-    /// Saves the reader's position, unless someone moved the cursor: then the reader goes there.
-    /// Returns whether it did.
+    /// Saves the reader's position, unless someone moved the cursor or the store had a setback: then
+    /// the reader goes to the stored cursor. Returns whether it did.
     async fn sync(&mut self) -> Flow<bool> {
         let position = self.reader.position;
         let access = if position > self.saved { Access::Advance } else { Access::Read };
@@ -203,7 +203,8 @@ impl<'a> Watch<'a> {
                         "give each watch its own --worker",
                     ));
                 };
-                if state.moves != self.state.moves || stored != self.saved || self.reader.stale {
+                let was_moved = state.moves != self.state.moves || stored != self.saved;
+                if was_moved || self.reader.stale || self.reader.met_setback() {
                     return Ok(Some((state, text, stored)));
                 }
                 if position > stored {

@@ -10,7 +10,7 @@ use crate::list::Tail;
 use crate::push::Load;
 use crate::shelbi::TextLog;
 use crate::status::Status;
-use crate::store::Store;
+use crate::store::{Recalling, Store};
 use crate::task::{Context, Memory, Task};
 use crate::wit::{
     ClaimState, Error, Report, Settings, Source, Step, claims, feeds, ledger, log, upkeep,
@@ -20,6 +20,7 @@ pub struct Component;
 
 thread_local! {
     pub static MEMORY: Rc<Memory> = Rc::default();
+    static STORE: Rc<dyn Store> = Rc::new(Recalling::new(Rc::new(Host)));
 }
 
 crate::bindings::export!(Component with_types_in crate::bindings);
@@ -40,7 +41,7 @@ pub fn start(
     command: impl AsyncFnOnce(&Context) -> Flow<()> + 'static,
 ) -> tasks::Task {
     let store: Rc<dyn Store> = match settings.source {
-        Source::Store => Rc::new(Host),
+        Source::Store => STORE.with(Rc::clone),
         Source::Folder => Rc::new(TextLog::new(Box::new(Host))),
     };
     tasks::Task::new(Task::new(store, MEMORY.with(Rc::clone), settings, command))

@@ -72,6 +72,10 @@ impl Store for Host {
         transactions::read_all(reads)
     }
     #[cfg(not(feature = "portable"))]
+    fn setbacks(&self) -> u32 {
+        transactions::setbacks()
+    }
+    #[cfg(not(feature = "portable"))]
     fn raise_format(&self, format: u32) -> Stored<()> {
         transactions::raise_format(format)
     }

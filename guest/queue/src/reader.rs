@@ -29,9 +29,10 @@ pub struct Reader<'a> {
     pub gap: Option<(u64, u64)>,
     /// Ends the round at a pruned stretch, for the caller to deal with.
     pub stop_at_gap: bool,
-    /// A record's key and expected value. Once a read finds another value, `stale` is set and the
-    /// round ends there.
+    /// A record's key and expected value. Once a read finds another value, or the store has had a
+    /// setback, `stale` is set and the round ends there.
     pub guard: Option<(String, String)>,
+    setbacks: u32,
     pub stale: bool,
     /// What the events of this round may have to show, once that is known.
     features: Option<Features>,
@@ -56,6 +57,7 @@ impl<'a> Reader<'a> {
             gap: None,
             stop_at_gap: false,
             guard: None,
+            setbacks: cx.store.setbacks(),
             stale: false,
             features: None,
             page_size: 1,
@@ -76,6 +78,12 @@ impl<'a> Reader<'a> {
     pub fn seek(&mut self, position: u64) {
         self.new_round();
         (self.position, self.failure) = (position, None);
+        self.setbacks = self.cx.store.setbacks();
+    }
+
+    /// Whether the store may have lost events that it has passed, and given their ids to others.
+    pub fn met_setback(&self) -> bool {
+        self.cx.store.setbacks() != self.setbacks
     }
 
     /// Up to `want` more matches, perhaps none yet; or nothing once the round is over.
@@ -110,7 +118,9 @@ impl<'a> Reader<'a> {
             None if !asks_features => self.read_with_features(query.clone()).await?,
             _ => self.cx.read(&query).await?,
         };
-        if self.guard.as_ref().is_some_and(|(_, value)| scan.record_value.as_ref() != Some(value)) {
+        if let Some((_, value)) = &self.guard
+            && (scan.record_value.as_ref() != Some(value) || self.met_setback())
+        {
             self.stale = true;
             return Ok(None);
         }

@@ -2,6 +2,8 @@
 
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { transpile } from "@bytecodealliance/jco";
+import { minify } from "terser";
+import { adaptBindings } from "./adapt-bindings.mjs";
 
 const at = (path) => new URL(`../${path}`, import.meta.url);
 
@@ -15,11 +17,10 @@ function write(path, content) {
 const { files } = await transpile(readFileSync(at("../component/full.wasm")), {
   name: "queue",
   instantiation: "sync",
-  minify: true,
 });
 
-const globals = 'import { FinalizationRegistry, TextDecoder, TextEncoder } from "../binding-globals.js";\n';
-files["queue.js"] = Buffer.concat([Buffer.from(globals), Buffer.from(files["queue.js"])]);
+const bindings = adaptBindings(Buffer.from(files["queue.js"]).toString());
+files["queue.js"] = (await minify(bindings, { module: true, keep_classnames: true })).code;
 
 for (const folder of ["src/generated", "dist"]) rmSync(at(folder), { recursive: true, force: true });
 for (const [name, content] of Object.entries(files)) {

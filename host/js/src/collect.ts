@@ -1,6 +1,6 @@
 // Takes the results of commands from their tasks.
 
-import type { Run } from "./driver.js";
+import type { Output, Run } from "./driver.js";
 import { linesOf, parseLine } from "./lines.js";
 import { expected, type Lease, leasesOf, type Pushed, pushedOf, type Settled, settledOf } from "./results.js";
 import type * as wit from "./wit.js";
@@ -10,11 +10,12 @@ export type Values = { [V in wit.Value as V["tag"]]: V["val"] };
 /** Takes a command's result from its task. There is none if the task was stopped first. */
 export type Collect<T> = (run: Run) => Promise<T | undefined>;
 
+export function contentOf<K extends keyof Values>(output: Output | undefined, tag: K): Values[K] | undefined {
+  return output?.tag === tag ? (output.val as Values[K]) : undefined;
+}
+
 export function nextValue<K extends keyof Values>(tag: K): Collect<Values[K]> {
-  return async (run) => {
-    const value = await run.next();
-    return value?.tag === tag ? (value.val as Values[K]) : undefined;
-  };
+  return async (run) => contentOf(await run.next(), tag);
 }
 
 export const collectPushed: Collect<Pushed[]> = async (run) => {

@@ -25,38 +25,16 @@ function refuse(): never {
 
 export function connect(component: Component, store: Store): World {
   // jco takes the functions out of the object, which would lose their `this`.
-  const bound = new Proxy(store, { get: (_, name: Exclude<keyof Store, "exclusively">) => store[name].bind(store) });
+  const bound = new Proxy(store, {
+    get: (_, name: Exclude<keyof Store, "exclusively" | "isUndisturbed">) => store[name].bind(store),
+  });
   // It looks interfaces up without their version, whatever its declarations say.
   const imports = {
     "evq:queue/store": bound,
     "evq:queue/folder": NO_FOLDER,
     "evq:store/transactions": transactionsOn(store),
   } as unknown as ImportObject;
-  return instantiate((name) => component.get(name) as WebAssembly.Module, imports, instantiateCore);
-}
-
-/** The bindings ask the memory for its buffer at every field, so they get one that answers without leaving JavaScript. */
-function instantiateCore(module: WebAssembly.Module, imports: WebAssembly.Imports): WebAssembly.Instance {
-  const { exports } = new WebAssembly.Instance(module, imports);
-  const { memory } = exports;
-  if (!(memory instanceof WebAssembly.Memory)) return { exports };
-  return { exports: { ...exports, memory: new QuickMemory(memory) as unknown as WebAssembly.Memory } };
-}
-
-class QuickMemory {
-  #buffer = new ArrayBuffer(0);
-  /** Growing the memory detaches its buffer, which empties this view. */
-  #view = new Uint8Array(0);
-
-  constructor(private readonly memory: WebAssembly.Memory) {}
-
-  get buffer(): ArrayBuffer {
-    if (this.#view.length === 0) {
-      this.#buffer = this.memory.buffer;
-      this.#view = new Uint8Array(this.#buffer);
-    }
-    return this.#buffer;
-  }
+  return instantiate((name) => component.get(name) as WebAssembly.Module, imports);
 }
 
 /** Where the runtime has no `Symbol.dispose`, jco uses a symbol of its own. */

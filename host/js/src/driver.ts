@@ -56,6 +56,8 @@ export class Run {
   /** Kept as long as the task, because it holds the results that no value has room for. */
   #request: Request | undefined;
   #reports: Report[] = [];
+  /** A first step that was taken at once, and is yet to be obeyed. */
+  #taken: Step | undefined;
   /** Whether the store may have changed since this task last slept on it. */
   #committed = true;
   #stopListening: (() => void) | undefined;
@@ -65,7 +67,7 @@ export class Run {
 
   constructor(
     private readonly engine: Engine,
-    private readonly command: Command,
+    readonly command: Command,
   ) {
     command.signal?.throwIfAborted();
     this.#world = engine.world;
@@ -109,14 +111,31 @@ export class Run {
   /** Asks the task to end. */
   readonly stop = (): void => this.report({ tag: "signal", val: "abort" });
 
+  /**
+   * Takes the first step without waiting, if the store and the event loop allow that. If it gives a
+   * value, the task is dropped. Otherwise `next` goes on from there.
+   */
+  valueAtOnce(): Value | undefined {
+    if (!this.#task || this.command.signal || this.engine.store.exclusively || giveWay()) return undefined;
+    this.#taken = this.#step(this.#task);
+    if (this.#taken.tag !== "value") return undefined;
+    this.drop();
+    return this.#taken.val;
+  }
+
+  #step(task: Task): Step {
+    return this.engine.call(this.#world, () => task.step(nowUs(), this.#reports.splice(0)));
+  }
+
   /** Steps the task to its next output, which the caller must `report` on, or to its end. */
   async next(): Promise<Output | undefined> {
     const { store } = this.engine;
     try {
       for (let task = this.#task; task; task = this.#task) {
         await giveWay();
-        const takeStep = () => this.engine.call(this.#world, () => task.step(nowUs(), this.#reports.splice(0)));
-        const step = store.exclusively ? await store.exclusively(takeStep) : takeStep();
+        const step =
+          this.#taken ?? (store.exclusively ? await store.exclusively(() => this.#step(task)) : this.#step(task));
+        this.#taken = undefined;
         if (step.tag === "value") return step.val;
         if (step.tag === "write") return step;
         await this.#obey(step);

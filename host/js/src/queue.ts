@@ -7,6 +7,7 @@ import {
   collectPushed,
   collectRemoved,
   collectSettled,
+  contentOf,
   countLines,
   nextValue,
   resultOf,
@@ -185,7 +186,8 @@ export class Queue {
   async claimNext(worker: string, options: api.NextOptions = {}): Promise<Lease | undefined> {
     object("the options", options);
     if (options.rate !== undefined) return (await this.claimBatch(worker, 1, options))[0];
-    const outcome = await this.#waitFor(commands.claimNext(worker, options), nextValue("claim-outcome"));
+    const run = this.#start(commands.claimNext(worker, options));
+    const outcome = this.#atOnce(run, "claim-outcome") ?? (await this.#waitOn(run, nextValue("claim-outcome")));
     return outcome?.claim && outcome.event && leasesOf(outcome.event, [outcome.claim])[0];
   }
 
@@ -407,14 +409,25 @@ export class Queue {
   }
 
   async #change(command: Command): Promise<Claim> {
-    return claimOf(expected((await this.#ask(command, "claims"))[0]));
+    this.#checkOpen({ waits: false });
+    const run = new Run(this.#engine, command);
+    const claims = this.#atOnce(run, "claims") ?? (await this.#track(resultOf(run, nextValue("claims"))));
+    return claimOf(expected(claims?.[0]));
+  }
+
+  /** Spares a short call a dozen promises. It must not overtake an earlier call, so none may be open. */
+  #atOnce<K extends keyof Values>(run: Run, tag: K): Values[K] | undefined {
+    return this.#open.size === 0 ? contentOf(run.valueAtOnce(), tag) : undefined;
   }
 
   /** What was won just before an abort is still returned: dropping it would strand a lease. */
   async #waitFor<T>(command: Command, collect: Collect<T>): Promise<T | undefined> {
-    const run = this.#start(command);
+    return this.#waitOn(this.#start(command), collect);
+  }
+
+  async #waitOn<T>(run: Run, collect: Collect<T>): Promise<T | undefined> {
     const result = await this.#track(resultOf(run, collect), run.stop);
-    if (result === undefined) command.signal?.throwIfAborted();
+    if (result === undefined) run.command.signal?.throwIfAborted();
     return result;
   }
 

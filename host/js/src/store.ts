@@ -15,6 +15,8 @@ export type Store = typeof Imports & {
   leasesOn(group: string, events: bigint[]): Lease[];
   recordsAfter(prefix: string, after: string | undefined, limit: number): Entry[];
   raiseFormat(format: number): void;
+  /** In a write: whether nobody else has written since this was last asked. */
+  isUndisturbed?(): boolean;
   /** Calls `ring` whenever something may have been committed, until the result is called. */
   listen(ring: () => void): () => void;
   /** For a store that must prepare for each step of a task, or save after it. */

@@ -32,11 +32,14 @@ export function transactionsOn(store: Store) {
     // The group is ignored, as a writer in either store excludes all other writers.
     begin(intent: Intent, _group: string | undefined, reads: Read[]): Begun {
       const nowMs = store.begin(intent);
-      return { nowMs, rows: readAll(reads), alone: true };
+      const undisturbed = intent.write && (store.isUndisturbed?.() ?? false);
+      return { nowMs, rows: readAll(reads), alone: true, undisturbed };
     },
     readAll,
     // Neither store shows a commit before it is synced.
     confirm: (): void => store.rollback(),
+    // Nor does either lose a commit that a running program has seen.
+    setbacks: (): number => 0,
     raiseFormat: (format: number): void => store.raiseFormat(format),
   };
 }

@@ -1,7 +1,17 @@
 // What becomes of a queue's file and its side files when others move, remove or change them.
 
 import assert from "node:assert/strict";
-import { chmodSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { execFileSync } from "node:child_process";
 import { dirname } from "node:path";
 import { test } from "node:test";
@@ -24,6 +34,29 @@ test("a moved file is left whole, at the next call or on closing", PATIENCE, asy
     else await queue.close();
     assert.deepEqual(readdirSync(dirname(path)), ["events.db.moved"]);
     assert.deepEqual(await listed(await openFor(t, `${path}.moved`)), [1, 2, 3]);
+  }
+});
+
+test("a file or WAL that goes after its folder was long at rest is missed at once", PATIENCE, async (t) => {
+  for (const [suffix, isLinked] of [
+    ["", false],
+    ["-wal", false],
+    ["", true],
+    ["-wal", true],
+  ]) {
+    const path = newPath();
+    const link = newPath();
+    const first = await openFor(t, path);
+    await first.push(event());
+    await first.close();
+    symlinkSync(path, link);
+    const queue = await openFor(t, isLinked ? link : path);
+    await queue.push(event());
+    const changedAtMs = statSync(dirname(path)).ctimeMs;
+    await until(() => Date.now() > changedAtMs + 200);
+    for (const id of [3, 4, 5]) assert.equal((await queue.push(event())).id, id);
+    rmSync(path + suffix);
+    await assert.rejects(queue.push(event()), { message: /deleted or replaced/ });
   }
 });
 

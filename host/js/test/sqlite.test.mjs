@@ -163,6 +163,25 @@ test("a write sees the records that another connection has changed since the las
   assert.deepEqual(tokens, range(1, 6));
 });
 
+test("a lone worker sees at once what another program has claimed or deleted", PATIENCE, async (t) => {
+  const path = newPath();
+  const queue = await openFor(t, path);
+  await queue.pushAll(events(100));
+  const finishOne = async () => (await queue.done(await queue.claimNext("w"))).event;
+  for (const id of range(1, 20)) assert.equal(await finishOne(), id);
+  new Database(path).exec("INSERT INTO claims VALUES (21, 'other', 0); DELETE FROM events WHERE id = 22").close();
+  await queue.push(event());
+  assert.equal(await finishOne(), 23);
+});
+
+test("`claimNext` does not overtake a claim that was called before it", PATIENCE, async (t) => {
+  const queue = await openFor(t, newPath());
+  await queue.pushAll(events(2));
+  await setImmediate();
+  const [isClaimed, lease] = await Promise.all([queue.claim("first", 1), queue.claimNext("second")]);
+  assert.deepEqual([isClaimed, lease.event.id], [true, 2]);
+});
+
 test("a write sees nothing of one that failed halfway", PATIENCE, async (t) => {
   const path = newPath();
   const store = new SqliteStore(path);

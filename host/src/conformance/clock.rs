@@ -85,6 +85,7 @@ impl Store for Clocked {
         commit(changes: &[Change], wake: bool) -> Stored<()>;
         rollback() -> ();
         confirm() -> Stored<()>;
+        setbacks() -> u32;
         cursors(worker: Option<&str>) -> Stored<Vec<Cursor>>;
         marks(after: u64, through: u64, limit: u32) -> Stored<Vec<Mark>>;
         leases(group: &str, after: u64, through: u64, limit: u32) -> Stored<Vec<Lease>>;

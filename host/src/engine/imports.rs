@@ -126,6 +126,9 @@ impl wit::transactions::Host for Backend {
     fn read_all(&mut self, reads: Vec<Read>) -> Stored<Vec<Rows>> {
         self.store()?.read_all(&reads)
     }
+    fn setbacks(&mut self) -> u32 {
+        self.store().map_or(0, Store::setbacks)
+    }
     fn raise_format(&mut self, format: u32) -> Stored<()> {
         self.store()?.raise_format(format)
     }

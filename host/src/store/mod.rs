@@ -50,7 +50,12 @@ pub trait Store: Send {
     ) -> Stored<Begun> {
         let now_ms = self.begin(intent)?;
         let rows = self.read_all(reads).inspect_err(|_| self.rollback())?;
-        Ok(Begun { now_ms, rows, alone: true })
+        let undisturbed = intent.write && self.is_undisturbed();
+        Ok(Begun { now_ms, rows, alone: true, undisturbed })
+    }
+    /// In a write: whether nobody else has written since this was last asked. False is always right.
+    fn is_undisturbed(&mut self) -> bool {
+        false
     }
     /// For a store that shows no commit before it is synced.
     fn confirm(&mut self) -> Stored<()> {
@@ -58,6 +63,10 @@ pub trait Store: Send {
         Ok(())
     }
     fn read_all(&mut self, reads: &[Read]) -> Stored<Vec<Rows>>;
+    /// A file loses commits only together with all who have read them.
+    fn setbacks(&mut self) -> u32 {
+        0
+    }
     fn raise_format(&mut self, format: u32) -> Stored<()>;
 
     fn bell(&mut self) -> &mut dyn Bell;

@@ -98,6 +98,30 @@ fn nor_does_a_failover_to_a_synchronous_standby() {
 
 #[test]
 #[ignore = "needs PostgreSQL: see docs/development.md"]
+fn a_pool_runs_the_events_that_get_the_ids_of_lost_ones() {
+    let cluster = Cluster::start();
+    for (schema, url) in [("direct", cluster.url.clone()), ("pooled", cluster.control("pool"))] {
+        let place = Place::new().with("EVQ_DB", format!("{url}?schema={schema}"));
+        place.push("wanted");
+        let mut pool = place.spawn("work --worker pool --type wanted --poll 0.1 -- true");
+        assert_eq!(pool.json()["event_id"], 1);
+        place.push("lost");
+        // Each look ends in a rollback. The pool passes that event, and does not save that it has.
+        let last_look = "SELECT max(query_start) FROM pg_stat_activity WHERE query = 'ROLLBACK'";
+        let mut looks = BTreeSet::from([String::new()]);
+        until(|| looks.insert(cluster.sql(last_look)) && looks.len() > 4);
+
+        // A crash loses unsynced commits only now and then, so the event is exchanged by hand.
+        pool.signal(Signal::STOP);
+        cluster.restart();
+        cluster.sql(&format!("UPDATE {schema}.events SET type = 'wanted' WHERE id = 2"));
+        pool.signal(Signal::CONT);
+        assert_eq!(pool.json()["event_id"], 2);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: see docs/development.md"]
 fn clients_come_back_to_a_restarted_primary() {
     let primary = Cluster::start();
     let standby = primary.standby();

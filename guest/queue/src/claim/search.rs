@@ -61,7 +61,8 @@ impl<'a> Search<'a> {
             start = Some(pinned(cx, given).await?);
         }
         let matcher = Matcher::load(cx, criteria, filter.skip_plugin_errors).await?;
-        let seeking = Seeking { rate, start, ..Seeking::new(worker, policy, matcher) };
+        let setbacks = cx.store.setbacks();
+        let seeking = Seeking { rate, start, setbacks, ..Seeking::new(worker, policy, matcher) };
         let save_at_us = cx.after_ms(IDLE_SAVE_MS);
         Ok(Search {
             cx,
@@ -183,6 +184,12 @@ impl<'a> Search<'a> {
         self.unsaved = !locked && outcome.unsaved.exists();
         if locked {
             self.save_at_us = self.cx.after_ms(IDLE_SAVE_MS);
+        }
+        let setbacks = self.cx.store.setbacks();
+        if setbacks != self.seeking.setbacks {
+            self.seeking.setbacks = setbacks;
+            self.seeking.rejected = (0, 0);
+            self.seeking.verdicts.clear();
         }
     }
 

@@ -60,7 +60,7 @@ impl Session<'_> {
             };
             match offer {
                 Some(offer) => return Ok(offer),
-                // Another process changed the feed meanwhile.
+                // Another process changed the feed meanwhile, or the store had a setback.
                 None => self.cx.yield_now().await?,
             }
         }
@@ -74,7 +74,9 @@ impl Session<'_> {
         if from < pruned {
             return self.offer_loss(from, pruned).await;
         }
-        let unmoved = |state: &FeedState| state.cursor == from && state.in_flight().is_none();
+        let unmoved = |state: &FeedState| {
+            state.cursor == from && state.in_flight().is_none() && !reader.met_setback()
+        };
         if from > end {
             self.restart(from, end).await?;
             return Ok(None);

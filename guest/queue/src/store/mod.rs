@@ -4,6 +4,7 @@ mod conventions;
 mod fetched;
 pub mod pieces;
 mod portable;
+mod recall;
 mod records;
 mod txn;
 mod writes;
@@ -11,6 +12,7 @@ mod writes;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use conventions::Conventions;
+pub use recall::Recalling;
 pub use records::{number_in, numbered};
 pub use txn::{Scope, Txn};
 
@@ -41,7 +43,8 @@ pub trait Store: Conventions {
 
     /// `transactions.begin`. By default it locks the whole store.
     fn begin_with(&self, intent: Intent, _group: Option<&str>, reads: &[Read]) -> Stored<Begun> {
-        Ok(Begun { now_ms: self.begin(intent)?, rows: self.read_all(reads)?, alone: true })
+        let now_ms = self.begin(intent)?;
+        Ok(Begun { now_ms, rows: self.read_all(reads)?, alone: true, undisturbed: false })
     }
 
     /// `transactions.confirm`. By default nobody sees a commit before it is synced.
@@ -53,6 +56,11 @@ pub trait Store: Conventions {
     /// `transactions.read-all`. By default each read is made of the functions above.
     fn read_all(&self, reads: &[Read]) -> Stored<Vec<Rows>> {
         reads.iter().map(|read| portable::read(self, read)).collect()
+    }
+
+    /// `transactions.setbacks`. By default the store loses no commit that a running task has seen.
+    fn setbacks(&self) -> u32 {
+        0
     }
 
     /// `transactions.raise-format`. By default the store has no format to raise.

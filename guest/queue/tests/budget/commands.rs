@@ -129,13 +129,17 @@ pub fn list(queue: &Rc<Meter>, limit: u64) -> Bill {
 }
 
 pub fn watch(queue: &Rc<Meter>, max_events: u64) -> Bill {
+    watcher(queue, max_events).run()
+}
+
+pub fn watcher(queue: &Rc<Meter>, max_events: u64) -> Process {
     let request = WatchRequest {
         worker: "dee".into(),
         filter: Filter::default(),
         start: Start::Beginning,
         stop: StopRule { max_events: Some(max_events), idle_timeout_ms: None },
     };
-    Process::new(queue, async |cx| cursor::watch(cx, request).await).run()
+    Process::new(queue, async |cx| cursor::watch(cx, request).await)
 }
 
 pub fn take(queue: &Rc<Meter>, max_batch: u64) -> Bill {

@@ -7,7 +7,9 @@ mod crowds;
 mod host;
 mod meter;
 mod outcomes;
+mod recall;
 mod scheduling;
+mod setbacks;
 mod states;
 #[path = "../support/tables.rs"]
 mod tables;

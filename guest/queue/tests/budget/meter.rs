@@ -55,6 +55,11 @@ pub struct Meter {
     pub cost: RefCell<Cost>,
     /// The holds that have ended since they were last taken.
     pub holds: RefCell<Vec<Hold>>,
+    /// What the next writing transaction reports. Each sets it, and a test clears it.
+    pub undisturbed: Cell<bool>,
+    /// What is left after a crash that comes just before the next write.
+    pub survivor: RefCell<Option<Tables>>,
+    setbacks: Cell<u32>,
     open_hold: RefCell<Option<Hold>>,
 }
 
@@ -65,8 +70,16 @@ impl Meter {
             wall_ms: Cell::new(wall_ms),
             cost: RefCell::default(),
             holds: RefCell::default(),
+            undisturbed: Cell::new(false),
+            survivor: RefCell::default(),
+            setbacks: Cell::new(0),
             open_hold: RefCell::default(),
         }
+    }
+
+    pub fn crash_to(&self, survivor: Tables) {
+        self.tables.replace(survivor);
+        self.setbacks.update(|count| count + 1);
     }
 
     fn charge(&self, cost: Cost) {
@@ -114,7 +127,16 @@ impl Store for Meter {
         self.open_hold.replace(
             intent.write.then(|| Hold { group: group.map(String::from), ..Hold::default() }),
         );
-        Ok(Begun { now_ms: self.wall_ms.get(), rows: self.read_all(reads)?, alone: true })
+        if let Some(survivor) = self.survivor.borrow_mut().take_if(|_| intent.write) {
+            self.crash_to(survivor);
+        }
+        let undisturbed = intent.write && self.undisturbed.replace(true);
+        let rows = self.read_all(reads)?;
+        Ok(Begun { now_ms: self.wall_ms.get(), rows, alone: true, undisturbed })
+    }
+
+    fn setbacks(&self) -> u32 {
+        self.setbacks.get()
     }
 
     fn read_all(&self, reads: &[Read]) -> Stored<Vec<Rows>> {

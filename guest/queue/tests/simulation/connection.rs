@@ -20,6 +20,7 @@ pub struct Database {
     pub wall_ms: u64,
     /// Counts the commits that wake sleepers.
     pub rings: u64,
+    commits: u64,
     /// The commits that the model has yet to judge.
     pub journal: Vec<Commit>,
     /// The chance in 1,000 that a call fails.
@@ -41,6 +42,7 @@ impl Database {
             tables: Tables::default(),
             wall_ms: 1_800_000_000_000,
             rings: 0,
+            commits: 0,
             journal: Vec::new(),
             fault_rate: [0, 5, 20, 50][rng.usize(..4)],
             busy_rate: [0, 100, 300][rng.usize(..3)],
@@ -69,11 +71,15 @@ pub struct Connection {
     database: Rc<RefCell<Database>>,
     open: Cell<Option<Intent>>,
     began_ms: Cell<u64>,
+    /// The database's count of commits at the last `is_undisturbed`, plus its own since.
+    commits_known: Cell<Option<u64>>,
     appended: RefCell<Vec<(Page, Pushed)>>,
     /// Whether the open transaction is to raise the store's format.
     pub raises_format: Cell<bool>,
     /// The process died within a step: nothing that it does from then on counts.
     pub crashed: Cell<bool>,
+    /// How often it was lost. No commit goes with it, but the rules must allow for that.
+    pub setbacks: Cell<u32>,
     /// Some call has failed.
     pub troubled: Cell<bool>,
 }
@@ -88,9 +94,11 @@ impl Connection {
             database,
             open: Cell::new(None),
             began_ms: Cell::new(0),
+            commits_known: Cell::new(None),
             appended: RefCell::default(),
             raises_format: Cell::new(false),
             crashed: Cell::new(false),
+            setbacks: Cell::new(0),
             troubled: Cell::new(false),
         }
     }
@@ -101,6 +109,12 @@ impl Connection {
 
     pub fn locks_groups(&self) -> bool {
         self.database.borrow().locks_groups
+    }
+
+    /// Whether nobody else has committed since this was last asked.
+    pub fn is_undisturbed(&self) -> bool {
+        let commits = Some(self.database.borrow().commits);
+        self.commits_known.replace(commits) == commits && !self.locks_groups()
     }
 
     fn fail<T>(&self, error: StoreError) -> Stored<T> {
@@ -124,6 +138,7 @@ impl Connection {
         met(Case::StoreError);
         let kind = database.rng.u8(..8);
         self.crashed.set(kind == 0);
+        self.setbacks.update(|count| count + u32::from(kind > 3));
         self.fail(match kind {
             0 | 1 => StoreError::Failed(failure()),
             2 => StoreError::Sqlite(failure()),
@@ -198,6 +213,8 @@ impl Store for Connection {
                 raises_format: self.raises_format.get(),
             });
             database.rings += u64::from(wake);
+            database.commits += 1;
+            self.commits_known.update(|known| known.map(|count| count + 1));
         }
         database.locked = false;
         self.open.set(None);

@@ -70,7 +70,11 @@ impl Store for FullStore {
             met(Case::GroupLock);
         }
         self.group.replace(group.map(String::from));
-        Ok(Begun { now_ms, rows: self.read_all(reads)?, alone: group.is_none() })
+        let undisturbed = intent.write && self.connection.is_undisturbed();
+        if undisturbed {
+            met(Case::Undisturbed);
+        }
+        Ok(Begun { now_ms, rows: self.read_all(reads)?, alone: group.is_none(), undisturbed })
     }
 
     fn confirm(&self) -> Stored<()> {
@@ -109,6 +113,10 @@ impl Store for FullStore {
             });
             rows.collect()
         })
+    }
+
+    fn setbacks(&self) -> u32 {
+        self.connection.setbacks.get()
     }
 
     fn raise_format(&self, format: u32) -> Stored<()> {

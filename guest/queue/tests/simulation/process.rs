@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use evq_guest::store::Store;
+use evq_guest::store::{Recalling, Store};
 use evq_guest::task::{Memory, Task};
 use evq_guest::wit::{
     HandlerOutcome, Page, PluginFailure, Report, Shortfall, Sleep, Step, Value, Verdicts,
@@ -78,8 +78,10 @@ impl Rules {
             return Rules::Released(Box::new(task));
         }
         actor.full_store = env.rng.bool();
-        let store: Rc<dyn Store> =
-            if actor.full_store { Rc::new(FullStore::new(connection)) } else { connection };
+        let store: Rc<dyn Store> = match actor.full_store {
+            true => Rc::new(Recalling::new(Rc::new(FullStore::new(connection)))),
+            false => connection,
+        };
         let memory = if env.rng.bool() { env.memory.clone() } else { Rc::default() };
         let command = actor.command.clone();
         let asides = actor.asides.clone();

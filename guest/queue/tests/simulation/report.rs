@@ -35,7 +35,7 @@ cases! {
     Lease, LapsedLeaseTaken, Renewal, Failure, Done, Dead, Release, StaleToken, WaitRestarted,
     PlainClaim, HandlerStopped, BatchLeased, BatchSettled, TicketRefused, ManyDue, RetriesPassed,
     GroupLock, ReservedToken, Confirmed, SleeperRoused, ReleasedStep, FilterForgotten,
-    GroupForgotten,
+    GroupForgotten, Undisturbed,
     TimerFired, TimerRepeated, FiringsMerged, TimerRestarted, TimerChanged, TimerRemoved,
     TimersListed, TimerMetKey, EventMetTimer, TimerOvertaken, NameRefused, SleptBeforeTimer,
     PriorityFirst, LaneFollowed, LaneRetry, LaneEnteredById, LaneRefusedById, LaneReentered,

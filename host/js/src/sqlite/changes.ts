@@ -35,10 +35,6 @@ export function apply(connection: Connection, changes: Change[], nowMs: bigint):
     }
   }
   putGathered();
-  for (const change of changes) {
-    if (change.tag === "put-record") connection.knownRecords.note(change.val.key, change.val.value);
-    if (change.tag === "delete-record") connection.knownRecords.note(change.val, undefined);
-  }
 }
 
 type LoneChange = Exclude<Change, { tag: "put-mark" | "put-lease" | "put-record" | "prune" }>;
@@ -74,5 +70,4 @@ export function raiseFormat(connection: Connection, format: number): void {
   if (Number(record(connection, "format") ?? 1) >= format) return;
   if (!isShared(connection)) connection.database.exec(`PRAGMA user_version = ${format}`);
   connection.run(statements["put-record"], { key: "format", value: String(format) });
-  connection.knownRecords.distrust();
 }

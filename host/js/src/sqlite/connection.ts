@@ -1,13 +1,11 @@
 // A database that keeps its statements.
 
-import { KnownRecords } from "./known-records.js";
 import type { Database, Statement } from "./library.js";
 
 export class Connection {
   /** By their SQL: those whose rows are objects, and those whose rows are arrays. */
   readonly #statements = new Map<string, Statement>();
   readonly #forArrays = new Map<string, Statement>();
-  readonly knownRecords = new KnownRecords();
 
   constructor(readonly database: Database) {
     // On macOS a plain fsync stops at the disk's cache; elsewhere these change nothing. Readers

@@ -11,7 +11,8 @@ import { Connection } from "./connection.js";
 import { HOW_TO_RESTORE } from "./error.js";
 import { checkFormat, identify, isShared, type Layout, upgrade } from "./layout.js";
 import { Library, type LibraryName } from "./library.js";
-import { allows, attempt, type OpenSideFiles, SideFiles, stillNames } from "./side-files.js";
+import { Names } from "./names.js";
+import { allows, attempt, examine, isSameFile, type OpenSideFiles, SideFiles } from "./side-files.js";
 
 /** A WAL that one large transaction blew up is cut back to this. */
 const WAL_KEPT_BYTES = 16 << 20;
@@ -41,10 +42,13 @@ export class File {
   /** Whether commits sync, once the connection is set up for writing. */
   #durable: boolean | undefined;
   #unsyncedCommits = 0;
+  /** The connection's `data_version`: in the latest write, in the latest that committed, and when last asked. */
+  #versions: { written?: bigint; committed?: bigint; asked?: bigint } = {};
   #connection: Connection | undefined;
   /** The file that was opened. Nothing once `path` was found to name no file, or another. */
   #identity: BigIntStats | undefined;
   readonly #sideFiles: SideFiles;
+  readonly #names: Names;
   /** Known once the connection has read in WAL mode. */
   #openSideFiles: OpenSideFiles | undefined;
   /** Whether this user may only read the file. */
@@ -61,6 +65,7 @@ export class File {
   ) {
     this.#library = new Library(path, library);
     this.#sideFiles = new SideFiles(path);
+    this.#names = new Names(path);
     if (create && !before?.size) this.#sideFiles.removeStale();
     this.#connection = new Connection(this.#library.connect(!before));
     this.#identity = before ?? stat(path);
@@ -84,13 +89,14 @@ export class File {
 
   /** SQLite would go on with a file that nobody else can see any more. */
   checkIdentity(): void {
-    if (this.#hasItsName()) return;
+    this.#names.lookAtFolder();
+    if (this.#names.stillHas(this.path, this.#identity)) return;
     this.#abandon();
     throw replaced(this.path);
   }
 
   #hasItsName(): boolean {
-    return stillNames(this.path, this.#identity);
+    return isSameFile(examine(this.path), this.#identity);
   }
 
   /**
@@ -113,11 +119,12 @@ export class File {
     return this.layout === "evq" ? this.layout : this.#identify();
   }
 
-  /** Takes the write lock and brings the file to evq's format, as part of the transaction. */
+  /** Takes the write lock and brings the file to evq's format, as part of the transaction. `checkIdentity` comes first. */
   beginWrite(durable: boolean): void {
     // Nobody else would see a commit to a WAL that has lost its name, as it has if the file was
     // moved away, abandoned by another process, and moved back.
-    if (this.#openSideFiles && !this.#sideFiles.stillHasWal(this.#openSideFiles)) throw replaced(`${this.path}-wal`);
+    const wal = this.#openSideFiles?.wal;
+    if (wal && !this.#names.stillHas(this.#sideFiles.wal, wal)) throw replaced(`${this.path}-wal`);
     this.#library.checkBeforeWrite(this.isShared, this.#sideFiles);
     const { database } = this.connection;
     if (this.#durable === undefined) {
@@ -128,15 +135,28 @@ export class File {
     if (this.#durable !== durable) database.exec(`PRAGMA synchronous = ${durable ? "FULL" : "NORMAL"}`);
     this.#durable = durable;
     this.connection.run("BEGIN IMMEDIATE");
-    const isUnchanged = this.connection.knownRecords.begin(this.connection.value("PRAGMA data_version") as bigint);
+    this.#versions.written = this.connection.value("PRAGMA data_version") as bigint;
+    const isUnchanged = this.#versions.written === this.#versions.committed;
     // A file that is as this connection left it is evq's, and in a known format.
     if (!isUnchanged || !this.#openSideFiles) upgrade(this.connection, this.#identify());
+  }
+
+  /** In a write: whether no other connection has committed since this was last asked. */
+  hasSameVersion(): boolean {
+    const { written, asked } = this.#versions;
+    this.#versions.asked = written;
+    return written === asked;
+  }
+
+  /** Has the next write look at the file afresh. */
+  forgetVersions(): void {
+    this.#versions = {};
   }
 
   /** Commits the open write. */
   commit(): void {
     this.connection.run("COMMIT");
-    this.connection.knownRecords.commit();
+    this.#versions.committed = this.#versions.written;
     this.layout = "evq";
     if (this.#durable) return;
     this.#unsyncedCommits++;
@@ -162,7 +182,6 @@ export class File {
 
   /** Ends any open transaction without a commit. */
   end(): void {
-    this.#connection?.knownRecords.distrust();
     // SQLite ends the transaction even when it reports a failure here.
     if (this.#connection?.database.inTransaction()) attempt(() => this.connection.run("ROLLBACK"));
     // Side files made by someone who may only read would lock the file's writers out. They cannot
@@ -184,5 +203,6 @@ export class File {
     this.#connection = undefined;
     this.#openSideFiles = undefined;
     this.#durable = undefined;
+    this.forgetVersions();
   }
 }

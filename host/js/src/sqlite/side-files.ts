@@ -36,14 +36,6 @@ export function isSameFile(one: BigIntStats | undefined, other: BigIntStats | un
   return one !== undefined && one.dev === other?.dev && one.ino === other.ino;
 }
 
-/** `isSameFile` for a check at each transaction, which spares it the bigints where numbers are exact. */
-export function stillNames(path: string, file: BigIntStats | undefined): boolean {
-  const now = attempt(() => statSync(path, { throwIfNoEntry: false }));
-  if (!now || !file) return false;
-  if (!Number.isSafeInteger(now.dev) || !Number.isSafeInteger(now.ino)) return isSameFile(examine(path), file);
-  return now.dev === Number(file.dev) && now.ino === Number(file.ino);
-}
-
 export function allows(path: string, access: number): boolean {
   const allowed = attempt(() => {
     accessSync(path, access);
@@ -65,7 +57,7 @@ function removeIfSame(path: string, file: BigIntStats): void {
 
 export class SideFiles {
   readonly #database: string;
-  readonly #wal: string;
+  readonly wal: string;
   readonly shm: string;
   #isWritingBack = false;
 
@@ -78,7 +70,7 @@ export class SideFiles {
       database = resolve(dirname(database), target);
     }
     this.#database = database;
-    this.#wal = `${database}-wal`;
+    this.wal = `${database}-wal`;
     this.shm = `${database}-shm`;
   }
 
@@ -89,7 +81,7 @@ export class SideFiles {
    * with which to lock the folder as the `evq` command does, so the inode is compared once more.
    */
   removeStale(): void {
-    for (const path of [this.#wal, this.shm]) {
+    for (const path of [this.wal, this.shm]) {
       const side = examine(path);
       if (side && !examine(this.#database)?.size) removeIfSame(path, side);
     }
@@ -97,7 +89,7 @@ export class SideFiles {
 
   /** The side files of the moment, if the database is in WAL mode and in use. */
   current(): OpenSideFiles | undefined {
-    const wal = examine(this.#wal);
+    const wal = examine(this.wal);
     const shm = examine(this.shm);
     return wal && shm && { wal, shm };
   }
@@ -105,7 +97,7 @@ export class SideFiles {
   /** Has another thread write the WAL's changed pages to the disk. It promises nothing. */
   writeBackWal(): void {
     if (process.platform !== "linux" || this.#isWritingBack) return;
-    const wal = attempt(() => openSync(this.#wal, "r"));
+    const wal = attempt(() => openSync(this.wal, "r"));
     if (wal === undefined) return;
     this.#isWritingBack = true;
     // Linux reports a failure to SQLite's descriptor too, at its next sync.
@@ -115,13 +107,9 @@ export class SideFiles {
     });
   }
 
-  stillHasWal(open: OpenSideFiles): boolean {
-    return stillNames(this.#wal, open.wal);
-  }
-
   /** They must still be open, or their inodes may have gone to new files. */
   removeOpen(open: OpenSideFiles): void {
-    removeIfSame(this.#wal, open.wal);
+    removeIfSame(this.wal, open.wal);
     removeIfSame(this.shm, open.shm);
   }
 
@@ -130,11 +118,11 @@ export class SideFiles {
     const database = examine(this.#database);
     const user = BigInt(process.geteuid?.() ?? -1);
     if (!database || database.uid === user) return [];
-    return [this.#wal, this.shm].filter((path) => {
+    return [this.wal, this.shm].filter((path) => {
       const side = examine(path);
       if (side?.uid !== user) return false;
       const groupMayWrite = side.gid === database.gid && (side.mode & 0o020n) !== 0n;
-      const holdsCommits = path === this.#wal && side.size > 0n;
+      const holdsCommits = path === this.wal && side.size > 0n;
       return !groupMayWrite && !holdsCommits;
     });
   }
@@ -146,7 +134,7 @@ export class SideFiles {
   /** The side files that deny this user an access which the database allows. */
   forbidden(): string[] {
     const wanted = [constants.R_OK, constants.W_OK].filter((access) => allows(this.#database, access));
-    return [this.#wal, this.shm, `${this.#database}-journal`].filter(
+    return [this.wal, this.shm, `${this.#database}-journal`].filter(
       (path) => existsSync(path) && wanted.some((access) => !allows(path, access)),
     );
   }

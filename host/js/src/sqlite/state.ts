@@ -107,7 +107,7 @@ export function groups(connection: Connection): string[] {
 }
 
 export function record(connection: Connection, key: string): string | undefined {
-  return connection.knownRecords.get(key, () => connection.value(statements.record, { key }) as string | undefined);
+  return connection.value(statements.record, { key }) as string | undefined;
 }
 
 export function records(connection: Connection, prefix: string, after: string | undefined, limit: number): Entry[] {

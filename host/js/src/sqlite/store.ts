@@ -58,6 +58,10 @@ export class SqliteStore implements Store {
     return "evq";
   }
 
+  isUndisturbed(): boolean {
+    return this.#transaction?.layout === "evq" && (this.#file?.hasSameVersion() ?? false);
+  }
+
   commit(changes: Change[], wake: boolean): void {
     this.#change((connection, nowMs) => {
       apply(connection, changes, nowMs);
@@ -152,6 +156,7 @@ export class SqliteStore implements Store {
 
   raiseFormat(format: number): void {
     this.#change((connection) => raiseFormat(connection, format));
+    this.#file?.forgetVersions();
   }
 
   size(): bigint {

@@ -155,10 +155,12 @@ impl Store for Postgres {
     fn begin_with(&mut self, intent: Intent, group: Option<&str>, reads: &[Read]) -> Stored<Begun> {
         if !intent.create && !self.exists()? {
             self.open = Some(Open::OnNothing);
-            return Ok(Begun { now_ms: wall_clock_ms(), rows: self.read_all(reads)?, alone: true });
+            let rows = self.read_all(reads)?;
+            return Ok(Begun { now_ms: wall_clock_ms(), rows, alone: true, undisturbed: false });
         }
         let mut statements = Vec::new();
-        if self.look()? {
+        let was_there = self.look()?;
+        if was_there {
             statements = self.session.begin(intent)?;
             if intent.write {
                 let first_step = group.and_then(|_| self.session.unsync_early());
@@ -180,7 +182,10 @@ impl Store for Postgres {
             statements.extend(ahead::guess(group, query, known_end));
         }
 
-        let mut replies = self.session.ask(statements)?;
+        let mut replies = match was_there {
+            true => self.session.ask_first(statements)?,
+            false => self.session.ask(statements)?,
+        };
         if let (Some(Open::OnGroup(reads)), Some((_, query))) = (&mut self.open, earlier) {
             reads.keep_guess(query, known_end, replies.split_off(guess_at))?;
         }
@@ -198,7 +203,7 @@ impl Store for Postgres {
         if let Some(Open::OnGroup(known)) = &mut self.open {
             known.keep_found(reads, &rows);
         }
-        Ok(Begun { now_ms, rows, alone: self.group_reads().is_none() })
+        Ok(Begun { now_ms, rows, alone: self.group_reads().is_none(), undisturbed: false })
     }
 
     fn read_all(&mut self, reads: &[Read]) -> Stored<Vec<Rows>> {
@@ -220,6 +225,10 @@ impl Store for Postgres {
         let replies = self.session.ask(statements.collect())?;
         let head = replies.last().filter(|_| has_values).map_or(&[][..], Vec::as_slice);
         self.results(reads, head, &replies)
+    }
+
+    fn setbacks(&mut self) -> u32 {
+        self.session.setbacks
     }
 
     fn raise_format(&mut self, format: u32) -> Stored<()> {

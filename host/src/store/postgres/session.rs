@@ -24,6 +24,11 @@ pub struct Session {
     has_been_writable: bool,
     /// Whether the latest transaction waited in line for its group.
     pub was_in_line: bool,
+    /// How often the server may have restarted or changed.
+    pub setbacks: u32,
+    /// When the server behind a pooler was started, as last seen.
+    server_start: Option<i64>,
+    has_connected: bool,
     is_held_up: bool,
     looked_for_frozen: Option<Instant>,
     /// The SQL of `commit_insert`, by whether it is durable and whether the connection is direct.
@@ -50,6 +55,9 @@ impl Session {
             transaction: None,
             has_been_writable: false,
             was_in_line: false,
+            setbacks: 0,
+            server_start: None,
+            has_connected: false,
             is_held_up: false,
             looked_for_frozen: None,
             insert_sql: BTreeMap::new(),
@@ -68,7 +76,11 @@ impl Session {
         let connection = match self.connection.take() {
             Some(connection) => connection,
             None if self.transaction.is_some() => return Err(self.explain(Trouble::ended())),
-            None => connect::open(&self.address, self.has_been_writable)?,
+            None => {
+                let connection = connect::open(&self.address, self.has_been_writable)?;
+                self.setbacks += u32::from(std::mem::replace(&mut self.has_connected, true));
+                connection
+            }
         };
         self.has_been_writable |= connection.server.is_writable;
         Ok(self.connection.insert(connection))
@@ -103,13 +115,36 @@ impl Session {
         let is_outside = self.transaction.is_none();
         let connection = self.connect()?;
         // A flight outside a transaction is one of its own, so the settings last just as long.
-        if is_outside && !connection.server.is_direct {
+        let sends_settings = is_outside && !connection.server.is_direct;
+        if sends_settings {
             statements.insert(0, Statement::new(settings::for_transaction()));
         }
-        match connection.fly(&statements) {
-            (_, Some(trouble)) => Err(self.explain(trouble)),
-            (mut replies, None) => Ok(replies.split_off(statements.len() - asked)),
+        let (mut replies, trouble) = connection.fly(&statements);
+        if let Some(trouble) = trouble {
+            return Err(self.explain(trouble));
         }
+        if sends_settings {
+            self.note_server(&replies[0])?;
+        }
+        Ok(replies.split_off(statements.len() - asked))
+    }
+
+    /// Like `ask`, for statements that start with those of `begin`.
+    pub fn ask_first(&mut self, statements: Vec<Statement>) -> Stored<Replies> {
+        let replies = self.ask(statements)?;
+        if self.connection.as_ref().is_some_and(|it| !it.server.is_direct) {
+            self.note_server(&replies[1])?;
+        }
+        Ok(replies)
+    }
+
+    /// Takes the reply to `settings::for_transaction`. A pooler keeps an idle client connected while
+    /// its server restarts, so only this shows that.
+    fn note_server(&mut self, rows: &[Row]) -> Stored<()> {
+        let start = rows[0].get(1)?;
+        let earlier = self.server_start.replace(start);
+        self.setbacks += u32::from(earlier.is_some_and(|earlier| earlier != start));
+        Ok(())
     }
 
     /// Counts a transaction as open, and returns the statements that must be sent first.

@@ -13,19 +13,20 @@ pub const SYNCED: &str = "CASE WHEN current_setting('synchronous_commit') = 'off
     THEN set_config('synchronous_commit', 'on', true) ELSE '' END";
 pub const UNSYNCED: &str = "set_config('synchronous_commit', 'off', true)";
 
-/// A query that makes the settings which the server knows, and has one value that is not null.
-fn select(is_local: bool) -> String {
+/// A query that makes the settings which the server knows, and whose first value is not null.
+fn select(is_local: bool, added: &str) -> String {
     format!(
-        "SELECT count(set_config(name, value, {is_local})) \
+        "SELECT count(set_config(name, value, {is_local})){added} \
          FROM (VALUES {SETTINGS}) AS wanted (name, value) \
          WHERE current_setting(name, true) IS NOT NULL"
     )
 }
 
 pub fn for_session() -> String {
-    select(false)
+    select(false, "")
 }
 
+/// Its second value is the time at which the server was started.
 pub fn for_transaction() -> String {
-    select(true)
+    select(true, ", pg_postmaster_start_time()")
 }

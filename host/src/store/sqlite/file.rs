@@ -46,6 +46,8 @@ pub struct File {
     /// Whether the connection is set up for writing, and if so whether its commits sync.
     durable: Option<bool>,
     unsynced_commits: u64,
+    /// The connection's `data_version` at the last `has_same_version`.
+    last_version: Option<i64>,
     query_only: bool,
     /// Whether this user may only read the file.
     read_only: bool,
@@ -79,6 +81,7 @@ impl File {
             turn,
             durable: None,
             unsynced_commits: 0,
+            last_version: None,
             query_only: false,
             shares: false,
             immutable_since: None,
@@ -131,6 +134,7 @@ impl File {
         self.immutable_since = immutable_since;
         self.open_side_files = None;
         self.durable = None;
+        self.last_version = None;
         self.query_only = false;
     }
 
@@ -280,6 +284,12 @@ impl File {
     pub fn version(&self) -> Option<i64> {
         let ordinary = self.open_side_files.is_some() && !self.read_only && self.has_its_name();
         ordinary.then(|| pragma(&self.connection, "data_version").ok())?
+    }
+
+    /// In a write: whether no other connection has committed since this was last asked.
+    pub fn has_same_version(&mut self) -> bool {
+        let version = pragma(&self.connection, "data_version").ok();
+        std::mem::replace(&mut self.last_version, version).is_some_and(|last| Some(last) == version)
     }
 
     /// Ends any open transaction without a commit.

@@ -281,6 +281,11 @@ impl Store for Sqlite {
         Ok(now_ms)
     }
 
+    fn is_undisturbed(&mut self) -> bool {
+        let has_lock = self.transaction.is_some_and(|it| it.layout == Layout::Evq);
+        has_lock && self.file.as_mut().is_some_and(File::has_same_version)
+    }
+
     fn commit(&mut self, changes: &[Change], wake: bool) -> Stored<()> {
         let new_wal = self.file.as_mut().is_some_and(|file| file.wal.is_first_commit());
         let writes_wal = self.file.as_ref().is_some_and(|file| file.writes_wal);

@@ -41,6 +41,8 @@ pub struct Seeking {
     pub verdicts: BTreeMap<u64, bool>,
     /// The filter rejects every event after the first of these positions and up to the second.
     pub rejected: (u64, u64),
+    /// The store's count of setbacks, for which those two hold. After one, other events may have the ids.
+    pub setbacks: u32,
     /// The token of each event that the worker is still running, by event.
     pub running: BTreeMap<u64, u64>,
 }
@@ -56,6 +58,7 @@ impl Seeking {
             start_checked: false,
             verdicts: BTreeMap::new(),
             rejected: (0, 0),
+            setbacks: 0,
             running: BTreeMap::new(),
         }
     }
@@ -191,6 +194,9 @@ pub fn pass(
     count: usize,
     resume: Resume,
 ) -> Flow<Outcome> {
+    if txn.store.setbacks() != seeking.setbacks {
+        return Ok(Outcome { next: Next::More, ..Outcome::new(seeking, Resume::default(), None) });
+    }
     let features = Features::load(txn)?;
     let mut outcome = Outcome::new(seeking, resume, timer::due_in_ms(txn, &features)?);
     let index = match position::find(seeking, txn, group, &mut outcome.warnings)? {
