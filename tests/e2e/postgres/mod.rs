@@ -4,6 +4,7 @@ mod claims;
 mod guesses;
 mod order;
 mod outages;
+mod relay;
 mod settings;
 mod syncs;
 mod tls;

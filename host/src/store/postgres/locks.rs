@@ -84,8 +84,10 @@ pub fn alone(schema: &str, first_steps: Vec<String>) -> AroundInsert {
 /// while it takes its id, and lets go of that only once it has a third, which lasts until its commit
 /// is visible. So they commit in the order of their ids.
 ///
-/// Only a lock of the session can be freed that early, so `LEAVE_RELAY` must follow. The last wait
-/// is for a sync, so like a commit it has no limit. Giving up would leave a gap in the ids.
+/// Only a lock of the session can be freed that early, so `LEAVE_RELAY` must follow a failure. The last
+/// wait is for a sync, so like a commit it has no limit. Giving up would leave a gap in the ids.
+///
+/// The value of `after` says whether the second lock went straight to another insert.
 pub fn in_relay(schema: &str, mut first_steps: Vec<String>) -> AroundInsert {
     let id = key("'evq id'", schema);
     first_steps.extend([
@@ -93,10 +95,13 @@ pub fn in_relay(schema: &str, mut first_steps: Vec<String>) -> AroundInsert {
         share("'evq log'", schema),
         format!("pg_advisory_lock({id})"),
     ]);
-    let last_steps = [wait_up_to(NO_LIMIT), take("'evq commit'", schema)];
+    let unlock = format!("pg_advisory_unlock({id})");
+    let is_followed =
+        format!("CASE WHEN pg_try_advisory_lock({id}) THEN NOT {unlock} ELSE true END");
+    let last_steps = [wait_up_to(NO_LIMIT), take("'evq commit'", schema), unlock];
     AroundInsert {
         before: in_order(&first_steps, "true"),
-        after: in_order(&last_steps, &format!("pg_advisory_unlock({id})")),
+        after: in_order(&last_steps, &is_followed),
     }
 }
 
@@ -104,14 +109,15 @@ pub fn in_relay(schema: &str, mut first_steps: Vec<String>) -> AroundInsert {
 pub const LEAVE_RELAY: &str = "pg_advisory_unlock_all()";
 
 /// Ends the sessions that hold a lock of this store while their clients are stuck in the middle of
-/// a statement. The server's own limit covers only the time between statements.
+/// a statement, or before `LEAVE_RELAY`. The server's own limit covers only the time between the
+/// statements of a transaction.
 pub fn end_frozen_holders(schema: &str) -> Statement {
     Statement::new(format!(
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity \
-         WHERE datname = current_database() AND state = 'active' \
-           AND wait_event IN ('ClientRead', 'ClientWrite') \
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity AS session \
+         WHERE datname = current_database() AND wait_event IN ('ClientRead', 'ClientWrite') \
            AND state_change < now() - interval '{FROZEN_AFTER}' \
            AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted \
-                       AND objsubid = 2 AND objid = hashtext('{schema}')::oid)"
+                       AND objsubid = 2 AND objid = hashtext('{schema}')::oid \
+                       AND (session.state = 'active' OR classid = hashtext('evq id')::oid))"
     ))
 }

@@ -19,6 +19,7 @@ mod scans;
 mod schema;
 mod session;
 mod settings;
+mod single;
 mod socket;
 mod sparse;
 mod state;

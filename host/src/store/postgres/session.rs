@@ -1,15 +1,14 @@
 //! The connection's life, and its transactions.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::connection::Connection;
-use super::locks::{self, AroundInsert};
 use super::row::{Replies, Row};
 use super::settings::{self, SYNCED, UNSYNCED};
+use super::single::Singles;
 use super::statement::Statement;
 use super::trouble::{READ_ONLY, Trouble, unreachable};
-use super::{Address, connect, flush};
+use super::{Address, connect, flush, locks};
 use crate::store::{Stored, failure};
 use crate::wit::{Intent, StoreError};
 
@@ -31,8 +30,7 @@ pub struct Session {
     has_connected: bool,
     is_held_up: bool,
     looked_for_frozen: Option<Instant>,
-    /// The SQL of `commit_insert`, by whether it is durable and whether the connection is direct.
-    insert_sql: BTreeMap<(bool, bool), String>,
+    pub singles: Singles,
 }
 
 #[derive(Clone, Copy)]
@@ -60,7 +58,7 @@ impl Session {
             has_connected: false,
             is_held_up: false,
             looked_for_frozen: None,
-            insert_sql: BTreeMap::new(),
+            singles: Singles::default(),
         }
     }
 
@@ -220,64 +218,17 @@ impl Session {
         Ok(replies)
     }
 
-    /// Runs the insert of one event as a transaction of its own, and wakes the sleepers. The statement
-    /// has only its parameters yet. `write_sql` supplies the rest, which is kept.
-    pub fn commit_insert(
-        &mut self,
-        durable: bool,
-        mut insert: Statement,
-        write_sql: fn(AroundInsert) -> String,
-    ) -> Stored<Vec<Row>> {
-        let is_direct = self.connect_to_write()?.server.is_direct;
-        insert.sql = match self.insert_sql.get(&(durable, is_direct)) {
-            Some(sql) => sql.clone(),
-            None => {
-                let sql = write_sql(self.around_insert(durable, is_direct));
-                self.insert_sql.insert((durable, is_direct), sql.clone());
-                sql
-            }
-        };
-        if is_direct {
-            let leave = || format!("SELECT {}, {}", locks::LEAVE_RELAY, self.notify_call());
-            let then = durable.then(leave).map(Statement::new);
-            return Ok(self.send_commit(&[insert], 1, durable, then.as_ref())?.remove(0));
-        }
-        let mut statements = self.begin(Intent { write: true, durable, create: false })?;
-        statements.push(insert);
-        let before_commit = statements.len();
-        statements.push(Statement::new("COMMIT"));
-        statements.extend(durable.then(|| self.notify()));
-        Ok(self.send_commit(&statements, before_commit, durable, None)?.remove(before_commit - 1))
-    }
-
-    /// Expressions for that insert to evaluate, which costs the server less than statements of their own.
-    fn around_insert(&self, durable: bool, is_direct: bool) -> AroundInsert {
-        let mut steps = match durable {
-            true => vec![SYNCED.into()],
-            false => vec![UNSYNCED.into(), self.notify_call()],
-        };
-        if is_direct && durable {
-            return locks::in_relay(self.schema(), steps);
-        }
-        steps.extend((!is_direct).then(locks::end_if_idle));
-        locks::alone(self.schema(), steps)
-    }
-
-    fn notify_call(&self) -> String {
-        format!("pg_notify('{}', '')", self.channel())
-    }
-
     pub fn channel(&self) -> String {
         format!("evq_{}", self.schema())
     }
 
-    fn notify(&self) -> Statement {
+    pub fn notify(&self) -> Statement {
         Statement::new(format!("NOTIFY \"{}\"", self.channel()))
     }
 
     /// Sends a flight that commits after `before_commit` statements, and tells a commit that failed
     /// from one that may have happened. `then` is as in `Connection::fly_then`.
-    fn send_commit(
+    pub fn send_commit(
         &mut self,
         statements: &[Statement],
         before_commit: usize,
