@@ -142,7 +142,9 @@ impl<'a> Run<'a> {
     }
 
     fn next_output(&mut self, io: &mut dyn TaskIo) -> Result<Option<Written>> {
+        let mut has_woken = false;
         while let Some(task) = self.task {
+            self.instance.backend().before_step(has_woken && self.reports.is_empty());
             io.news(false, &mut self.reports);
             for printed in io.take_printed() {
                 self.details(|world, cx, task| Work::tell(world, cx, task, &printed))?;
@@ -155,6 +157,7 @@ impl<'a> Run<'a> {
             if let Some(note) = self.instance.backend().take_note() {
                 io.note(&note);
             }
+            has_woken = matches!(step, Step::Sleep(Sleep { on_commit: true, .. }));
             match step {
                 Step::Value(value) => return Ok(Some(Written::Value(value))),
                 Step::Write(bytes) => return Ok(Some(Written::Lines(bytes))),

@@ -29,6 +29,12 @@ impl Backend {
         }
     }
 
+    pub fn before_step(&mut self, has_woken: bool) {
+        if let Backend::Store(store) = self {
+            store.before_step(has_woken);
+        }
+    }
+
     /// Something that the store wants a person to know.
     pub fn take_note(&mut self) -> Option<String> {
         if let Backend::Store(store) = self { store.take_note() } else { None }

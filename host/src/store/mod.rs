@@ -70,6 +70,8 @@ pub trait Store: Send {
     fn raise_format(&mut self, format: u32) -> Stored<()>;
 
     fn bell(&mut self) -> &mut dyn Bell;
+    /// Comes before each step of a task. `has_woken` says that a sleep has just ended with no other news.
+    fn before_step(&mut self, _has_woken: bool) {}
     /// A remark for a person, such as that the store is missing or was created.
     fn take_note(&mut self) -> Option<String>;
 

@@ -69,3 +69,24 @@ fn single_claims_pass_gaps_and_what_others_hold_and_notice_a_shorter_log() {
     place.ok(&format!("claim --worker other --event {}", ids[8]));
     assert_eq!([claim().0, claim().0, claim().0], [Some(ids[7]), Some(ids[9]), None]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: see docs/development.md"]
+fn a_follower_of_single_events_outlasts_a_prune_and_notices_another_store() {
+    let (cluster, place) = served();
+    place.push("t");
+    let mut watch = place.spawn("watch --worker reader --poll 0.05");
+    watch.line();
+    let mut follow =
+        |count| (0..count).for_each(|_| assert_eq!(place.push("t"), watch.json()["id"]));
+    follow(3);
+    until(|| place.cursor("reader") == 4);
+    assert_eq!(place.json("prune --keep 0")["pruned"], 4);
+    follow(3);
+    until(|| place.cursor("reader") == 7);
+
+    // The copy differs in nothing but its identity.
+    place.ok(&format!("copy --to {}?schema=twin", cluster.url));
+    cluster.sql("ALTER SCHEMA evq RENAME TO old; ALTER SCHEMA twin RENAME TO evq");
+    watch.finish().ends(3, "replaced");
+}

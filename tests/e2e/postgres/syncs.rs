@@ -158,3 +158,39 @@ fn a_writer_that_may_not_look_at_the_wal_makes_its_own_sync() {
     cluster.restart();
     assert_eq!(cluster.sql("SELECT count(*) FROM evq.leases"), "3");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: see docs/development.md"]
+fn each_event_commits_with_the_sync_that_was_asked_for_or_a_stricter_one() {
+    let (cluster, place) = served();
+    place.push("t");
+    cluster.sql(
+        "CREATE TABLE public.settings (id bigint, value text);
+         CREATE FUNCTION public.note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           INSERT INTO public.settings VALUES (new.id, current_setting('synchronous_commit'));
+           RETURN NULL;
+         END $$;
+         CREATE CONSTRAINT TRIGGER noted AFTER INSERT ON evq.events INITIALLY DEFERRED
+           FOR EACH ROW EXECUTE FUNCTION public.note()",
+    );
+    let noted = || {
+        cluster.sql(
+            "WITH taken AS (DELETE FROM public.settings RETURNING *) \
+             SELECT string_agg(value, ' ' ORDER BY id) FROM taken",
+        )
+    };
+    for (default, synced) in [("remote_apply", "remote_apply"), ("off", "on")] {
+        cluster.sql(&format!("ALTER ROLE evq SET synchronous_commit = {default}"));
+        for (sync, expected) in [("full", synced), ("normal", "off")] {
+            let mut push = place.spawn(&format!("push --stdin --worker w --type t --sync {sync}"));
+            for _ in 0..3 {
+                push.send("{}\n");
+                push.line();
+            }
+            // The claim appends the timer's event in a transaction that began with no sync.
+            place.ok("push --worker w --type timed --delay 50ms");
+            place.ok(&format!("claim --worker w --next --type timed --wait 1m --sync {sync}"));
+            assert_eq!(noted(), [expected; 4].join(" "));
+        }
+    }
+}

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 
 use postgres_types::Type;
 
-use super::locks::{self, AroundInsert, LONG_WAIT, SHORT_WAIT};
+use super::locks::{self, LONG_WAIT, SHORT_WAIT};
 use super::row::Row as Record;
 use super::schema;
 use super::session::Session;
-use super::statement::{CLOCK, FORMAT, Statement};
+use super::statement::{CLOCK, FORMAT, Statement, is_known};
 use crate::page::{CHECKED, Row};
-use crate::store::{FORMATS, Stored, signed};
+use crate::store::{Stored, signed};
 use crate::wit::{Intent, Page, Pushed, StoreError};
 
 /// From this many events on, `COPY` is worth its extra round trips.
@@ -33,12 +33,6 @@ fn suits_copy(events: &Page) -> bool {
     events.len() >= COPY_FROM && events.rows().all(|row| row.key.is_empty())
 }
 
-/// A statement that checks the format holds a shared lock on `evq_log` from before it reads until its
-/// commit. So it cannot overlap a change of format that begins with `LOCK TABLE evq_log`, as any must.
-fn is_known(format: &str) -> String {
-    format!("{format} BETWEEN {} AND {}", FORMATS.start(), FORMATS.end())
-}
-
 /// The error for a statement that stored nothing because its condition was not met.
 fn turned_away(session: &mut Session) -> StoreError {
     let checked = schema::format(session).and_then(|it| schema::check_format(session, it));
@@ -48,7 +42,7 @@ fn turned_away(session: &mut Session) -> StoreError {
 /// Appends and commits, and locks nothing but the log. After an error the caller must roll back.
 pub fn alone(session: &mut Session, events: &Page, durable: bool) -> Stored<Vec<Pushed>> {
     if let Some(row) = events.rows().next().filter(|row| events.len() == 1 && row.key.is_empty()) {
-        let stored = session.commit_insert(durable, values_of(row), insert_one)?.pop();
+        let stored = session.insert_single(values_of(row), durable)?;
         let id = stored.ok_or_else(|| turned_away(session))?.number(0)?;
         return Ok(vec![Pushed { id, duplicate: false }]);
     }
@@ -79,17 +73,7 @@ pub fn in_transaction(session: &mut Session, events: &Page) -> Stored<Vec<Pushed
     distinct.results(session, &replies[1])
 }
 
-/// One event with no key, which is most of them. The insert is set up before the lock is taken.
-fn insert_one(AroundInsert { before, after }: AroundInsert) -> String {
-    format!(
-        "INSERT INTO @events SELECT nextval('@event_ids'), now / 1000, $1, now % 1000, $2, $3, $4, NULL, $5 \
-         FROM (SELECT {CLOCK} AS now FROM @evq_log WHERE CASE WHEN {} THEN {before} END LIMIT 1) AS locked \
-         RETURNING id, {after}",
-        is_known("format"),
-    )
-}
-
-/// A statement with the parameters of `insert_one`, and no SQL yet.
+/// A statement with the parameters for `Session::insert_single`.
 fn values_of(row: Row) -> Statement {
     let values = Statement::new("").with(job(&row), Type::INT8);
     let fields = [row.event_type, row.worker, row.project_name(), row.payload];

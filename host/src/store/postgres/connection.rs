@@ -43,6 +43,8 @@ pub struct Connection {
     pub notified: bool,
     /// Whether it can leave a sync to others, once it has tried.
     pub can_pause: Option<bool>,
+    /// Whether the session's commits wait for no sync, unless a transaction says otherwise.
+    pub is_unsynced: bool,
     /// The server's latest warning.
     pub warning: Option<String>,
     pub encoding: Option<String>,
@@ -52,6 +54,8 @@ pub struct Connection {
     names_given: u64,
     /// How many answers are still to come that nobody waits for.
     unheeded: usize,
+    /// A read that was sent ahead, as long as its answer may still be taken.
+    pub ahead: Option<Statement>,
     has_ended: bool,
 }
 
@@ -64,18 +68,21 @@ impl Connection {
             listens: None,
             notified: false,
             can_pause: None,
+            is_unsynced: false,
             warning: None,
             encoding: None,
             schema: schema.into(),
             prepared: HashMap::new(),
             names_given: 0,
             unheeded: 0,
+            ahead: None,
             has_ended: false,
         }
     }
 
     /// The next message that has come and is an answer to something.
     fn take_message(&mut self) -> Result<Option<Message>, Trouble> {
+        self.ahead = None;
         while let Some(message) = Message::parse(&mut self.socket.input)? {
             match message {
                 Message::NotificationResponse(_) => self.notified = true,
@@ -238,6 +245,27 @@ impl Connection {
         {
             self.end();
         }
+    }
+
+    /// Sends a read that will most likely be asked for next. If it is not, its answer is passed over.
+    pub fn send_ahead(&mut self, read: Statement) {
+        if !self.is_alive() || self.unheeded > 0 || !self.prepared.contains_key(&read.sql) {
+            return;
+        }
+        self.unheeded += 1;
+        let (written, _) = self.write_flight(std::slice::from_ref(&read));
+        match written.and_then(|()| self.socket.send()) {
+            Ok(_) => self.ahead = Some(read),
+            Err(_) => self.end(),
+        }
+    }
+
+    /// The answer to a read, if that is the one which was sent ahead.
+    pub fn answer_ahead(&mut self, read: &Statement) -> Option<Result<Replies, Trouble>> {
+        self.ahead.take().filter(|ahead| ahead == read && self.unheeded == 1)?;
+        self.unheeded = 0;
+        let mut replies = Vec::new();
+        Some(self.collect(Ok(()), Vec::new(), &mut replies).map(|()| replies))
     }
 
     fn end(&mut self) {

@@ -73,9 +73,12 @@ pub struct AroundInsert {
     pub after: String,
 }
 
-/// For an insert that has the log to itself.
-pub fn alone(schema: &str, first_steps: Vec<String>) -> AroundInsert {
-    AroundInsert { before: log_condition(schema, SHORT_WAIT, first_steps), after: "true".into() }
+/// For an insert that has the log to itself. It sets a limit only if it has to wait.
+pub fn alone(schema: &str, first_steps: &[String]) -> AroundInsert {
+    let at_once = format!("pg_try_advisory_xact_lock({})", key("'evq log'", schema));
+    let by_waiting = log_condition(schema, SHORT_WAIT, Vec::new());
+    let lock = format!("CASE WHEN {at_once} THEN true ELSE {by_waiting} END");
+    AroundInsert { before: in_order(first_steps, &lock), after: "true".into() }
 }
 
 /// For an insert that may be written while the one before it is synced.

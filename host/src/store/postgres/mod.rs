@@ -364,6 +364,10 @@ impl Store for Postgres {
         &mut self.session
     }
 
+    fn before_step(&mut self, has_woken: bool) {
+        self.read_ahead(has_woken);
+    }
+
     fn take_note(&mut self) -> Option<String> {
         (!self.notes.is_empty()).then(|| self.notes.remove(0))
     }

@@ -15,13 +15,24 @@ impl Postgres {
         let Some(guess) = self.tip.guess(query, others).filter(|_| self.open.is_none()) else {
             return Ok(None);
         };
-        let replies = self.session.ask(vec![guess.statement()])?;
+        let replies = self.session.ask_expected(guess.statement())?;
         let Some(mut scans) = self.checked(|identity| guess.scans(&replies[0], identity))? else {
             return Ok(None);
         };
         let scan = self.look_further(query, scans.remove(0))?;
+        self.tip.expect_more_of(query, others);
         scans.insert(0, scan);
         Ok(Some(scans))
+    }
+
+    /// Sends a follower's next read as it wakes, so that the server works while the component does.
+    /// The answer is good for that one step. After it, someone may know of a later commit.
+    pub(super) fn read_ahead(&mut self, has_woken: bool) {
+        let Some(connection) = &mut self.session.connection else { return };
+        connection.ahead = None;
+        if has_woken && let Some(read) = self.tip.take_expected() {
+            connection.send_ahead(read);
+        }
     }
 
     pub(super) fn scan(&mut self, query: &Query, keys: bool) -> Stored<Scan> {

@@ -127,6 +127,14 @@ impl Session {
         Ok(replies.split_off(statements.len() - asked))
     }
 
+    /// Like `ask`, for a read outside a transaction that may have been sent ahead.
+    pub fn ask_expected(&mut self, read: Statement) -> Stored<Replies> {
+        match self.connection.as_mut().and_then(|it| it.answer_ahead(&read)) {
+            Some(answer) => answer.map_err(|trouble| self.explain(trouble)),
+            None => self.ask(vec![read]),
+        }
+    }
+
     /// Like `ask`, for statements that start with those of `begin`.
     pub fn ask_first(&mut self, statements: Vec<Statement>) -> Stored<Replies> {
         let replies = self.ask(statements)?;
@@ -203,8 +211,6 @@ impl Session {
         // `NOTIFY` locks the whole cluster until its commit ends, so that is never a synced one.
         let mut notify = wake.then(|| self.notify());
         if is_synced {
-            let reset = is_unsynced.then_some("SET LOCAL synchronous_commit TO DEFAULT");
-            statements.extend(reset.map(Statement::new));
             statements.push(Statement::new(format!("SELECT {SYNCED}")));
         } else if !is_unsynced {
             statements.push(Statement::new(format!("SELECT {UNSYNCED}")));

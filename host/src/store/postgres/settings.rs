@@ -8,10 +8,13 @@ const SETTINGS: &str = "('enable_seqscan', 'off'), ('enable_bitmapscan', 'off'),
     ('max_parallel_workers_per_gather', '0'), ('statement_timeout', '0'), \
     ('default_transaction_isolation', 'read committed')";
 
-/// Makes the open transaction's commit wait for the sync. A stricter setting stays.
-pub const SYNCED: &str = "CASE WHEN current_setting('synchronous_commit') = 'off' \
-    THEN set_config('synchronous_commit', 'on', true) ELSE '' END";
+/// Makes the open transaction's commit wait for the sync. It first undoes the two below, so that a
+/// stricter setting of the server's comes back.
+pub const SYNCED: &str = "CASE WHEN current_setting('synchronous_commit') <> 'off' THEN '' \
+    WHEN set_config('synchronous_commit', NULL, true) <> 'off' THEN '' \
+    ELSE set_config('synchronous_commit', 'on', true) END";
 pub const UNSYNCED: &str = "set_config('synchronous_commit', 'off', true)";
+pub const UNSYNCED_FROM_NOW_ON: &str = "set_config('synchronous_commit', 'off', false)";
 
 /// A query that makes the settings which the server knows, and whose first value is not null.
 fn select(is_local: bool, added: &str) -> String {

@@ -3,12 +3,21 @@
 use bytes::BytesMut;
 use postgres_types::{IsNull, ToSql, Type};
 
-use crate::store::signed;
+use crate::store::{FORMATS, signed};
 
 /// The store's clock, in Unix milliseconds.
 pub const CLOCK: &str = "floor(date_part('epoch', clock_timestamp()) * 1000)::int8";
 pub const FORMAT: &str = "(SELECT coalesce(max(format), 0)::int8 FROM @evq_log)";
 
+/// A statement that checks the format holds a shared lock on `evq_log` from before it reads until its
+/// commit. So it cannot overlap a change of format that begins with `LOCK TABLE evq_log`, as any must.
+/// A format that changes plain pushes must also rename `event_ids`, since the first release's pushes
+/// and lean ones make no such check.
+pub fn is_known(format: &str) -> String {
+    format!("{format} BETWEEN {} AND {}", FORMATS.start(), FORMATS.end())
+}
+
+#[derive(PartialEq)]
 pub struct Statement {
     pub sql: String,
     /// The type of each parameter, and its value in the server's binary format.

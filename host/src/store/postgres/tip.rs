@@ -10,17 +10,21 @@ use crate::store::Stored;
 use crate::wit::{Query, Read, Scan};
 
 /// Has the columns of `first::select`, with one record added. The last event also shows where the
-/// log ends, which spares the server a search.
-const LAST_EVENT: &str = "SELECT event.*, greatest(given, id, $1), pruned, log.tableoid, \
+/// log ends, which spares the server a search. If it is the one that the follower has had, its id and
+/// payload are left out. If that one is gone, there is no row.
+const LAST_EVENT: &str = "SELECT nullif(id, $1), timestamp, job_id, millis, type, worker_id, project, key, \
+    CASE WHEN id > $1 THEN payload END, CASE WHEN id > $1 THEN payload_bytes END, \
+    id, (ARRAY(SELECT pruned FROM @evq_log))[1], '@evq_log'::regclass::oid, \
     (SELECT value FROM @records WHERE key = $2), (SELECT value FROM @records WHERE key = $3) \
-    FROM @evq_log AS log \
-    LEFT JOIN (SELECT * FROM @events WHERE id > $1 ORDER BY id DESC LIMIT 1) AS event ON true";
+    FROM @events WHERE id >= $1 ORDER BY id DESC LIMIT 1";
 
 /// What the reads so far have shown of the log's end.
 #[derive(Default)]
 pub struct Tip {
     end: u64,
     grew_by_one: bool,
+    /// What a follower will ask next, if the latest guess was right.
+    expected: Option<Statement>,
 }
 
 impl Tip {
@@ -30,8 +34,18 @@ impl Tip {
 
     pub fn note(&mut self, end: u64) {
         if end != self.end {
-            *self = Tip { end, grew_by_one: end == self.end + 1 };
+            *self = Tip { end, grew_by_one: end == self.end + 1, expected: None };
         }
+    }
+
+    /// Takes the reads of a right guess, once the log's new end is noted.
+    pub fn expect_more_of(&mut self, query: &Query, others: &[Read]) {
+        let next = Query { after: self.end, ..query.clone() };
+        self.expected = self.guess(&next, others).map(|guess| guess.statement());
+    }
+
+    pub fn take_expected(&mut self) -> Option<Statement> {
+        self.expected.take()
     }
 
     /// The guess for a query, and for one read beside it that wants only the bounds and a record.
