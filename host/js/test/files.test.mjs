@@ -60,6 +60,18 @@ test("a file or WAL that goes after its folder was long at rest is missed at onc
   }
 });
 
+test("a bell that goes up after its folder was long at rest is rung at once", PATIENCE, async (t) => {
+  const path = newPath();
+  const queue = await openFor(t, path);
+  await queue.push(event());
+  const changedAtMs = statSync(dirname(path)).ctimeMs;
+  await until(() => Date.now() > changedAtMs + 200);
+  for (const id of [2, 3, 4]) assert.equal((await queue.push(event())).id, id);
+  writeFileSync(`${path}-bell`, "");
+  await queue.push(event());
+  assert.equal(readFileSync(`${path}-bell`, "utf8"), "!");
+});
+
 test("a new file shares nothing with a process that holds the old one", PATIENCE, async (t) => {
   const path = newPath();
   const old = await openFor(t, path);

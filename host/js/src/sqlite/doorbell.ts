@@ -23,6 +23,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { basename, dirname } from "node:path";
+import type { Names } from "./names.js";
 import { allows, attempt, examine } from "./side-files.js";
 
 const FIRST_LOOK_MS = 1;
@@ -64,9 +65,9 @@ export class Doorbell {
     return `${this.#database}-bell`;
   }
 
-  ring(): void {
-    // Asking first is quicker than an exception, and mostly nobody listens.
-    if (existsSync(this.#bell)) attempt(() => writeFileSync(this.#bell, "!", { flag: "r+" }));
+  ring(names: Names): void {
+    // Mostly nobody listens. Whoever has begun to in the middle of this transaction notices the WAL.
+    if (names.exists(this.#bell)) attempt(() => writeFileSync(this.#bell, "!", { flag: "r+" }));
     for (const listener of this.#listeners) listener();
   }
 

@@ -17,7 +17,9 @@ import { allows, attempt, examine, isSameFile, type OpenSideFiles, SideFiles } f
 /** A WAL that one large transaction blew up is cut back to this. */
 const WAL_KEPT_BYTES = 16 << 20;
 /** A checkpoint costs two syncs even where commits cost none, so it comes only as the WAL nears that. */
-const CHECKPOINT_PAGES = 4000;
+const CHECKPOINT_BYTES = 4000 * 4096;
+/** For a new file. A claim changes a few bytes on each of several pages, and every one is written whole. */
+const PAGE_BYTES = 2048;
 /** Small commits fill the WAL after a thousand or so. Written back meanwhile, it syncs quickly then. */
 const COMMITS_FOR_EACH_WRITEBACK = 400;
 /** How long the last checkpoint into a file that has lost its name waits for other processes. */
@@ -48,7 +50,7 @@ export class File {
   /** The file that was opened. Nothing once `path` was found to name no file, or another. */
   #identity: BigIntStats | undefined;
   readonly #sideFiles: SideFiles;
-  readonly #names: Names;
+  readonly names: Names;
   /** Known once the connection has read in WAL mode. */
   #openSideFiles: OpenSideFiles | undefined;
   /** Whether this user may only read the file. */
@@ -65,7 +67,7 @@ export class File {
   ) {
     this.#library = new Library(path, library);
     this.#sideFiles = new SideFiles(path);
-    this.#names = new Names(path);
+    this.names = new Names(path);
     if (create && !before?.size) this.#sideFiles.removeStale();
     this.#connection = new Connection(this.#library.connect(!before));
     this.#identity = before ?? stat(path);
@@ -89,8 +91,8 @@ export class File {
 
   /** SQLite would go on with a file that nobody else can see any more. */
   checkIdentity(): void {
-    this.#names.lookAtFolder();
-    if (this.#names.stillHas(this.path, this.#identity)) return;
+    this.names.lookAtFolder();
+    if (this.names.stillHas(this.path, this.#identity)) return;
     this.#abandon();
     throw replaced(this.path);
   }
@@ -124,13 +126,14 @@ export class File {
     // Nobody else would see a commit to a WAL that has lost its name, as it has if the file was
     // moved away, abandoned by another process, and moved back.
     const wal = this.#openSideFiles?.wal;
-    if (wal && !this.#names.stillHas(this.#sideFiles.wal, wal)) throw replaced(`${this.path}-wal`);
+    if (wal && !this.names.stillHas(this.#sideFiles.wal, wal)) throw replaced(`${this.path}-wal`);
     this.#library.checkBeforeWrite(this.isShared, this.#sideFiles);
     const { database } = this.connection;
     if (this.#durable === undefined) {
-      if (this.layout === "empty") database.exec("PRAGMA auto_vacuum = INCREMENTAL");
+      if (this.layout === "empty") database.exec(`PRAGMA page_size = ${PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL`);
       database.exec(`PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = ${WAL_KEPT_BYTES}`);
-      database.exec(`PRAGMA wal_autocheckpoint = ${CHECKPOINT_PAGES}`);
+      const pageBytes = Number(this.connection.value("PRAGMA page_size"));
+      database.exec(`PRAGMA wal_autocheckpoint = ${CHECKPOINT_BYTES / pageBytes}`);
     }
     if (this.#durable !== durable) database.exec(`PRAGMA synchronous = ${durable ? "FULL" : "NORMAL"}`);
     this.#durable = durable;

@@ -128,7 +128,17 @@ function isLoaded(name: LibraryName): boolean {
   if (connectors.has(name)) return true;
   if (IS_DENO_OR_BUN) return false;
   if (name === "better-sqlite3") return betterSqliteCopies().length > 0;
-  return (process as { moduleLoadList?: string[] }).moduleLoadList?.includes("NativeModule sqlite") ?? false;
+  return isNodeSqliteLoaded();
+}
+
+/** How much of Node's list of its loaded modules is known not to name it. That list only grows. */
+let modulesPassed = 0;
+
+function isNodeSqliteLoaded(): boolean {
+  const modules = (process as { moduleLoadList?: string[] }).moduleLoadList ?? [];
+  if (modules.includes("NativeModule sqlite", modulesPassed)) return true;
+  modulesPassed = modules.length;
+  return false;
 }
 
 function preferred(): LibraryName[] {

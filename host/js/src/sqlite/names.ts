@@ -1,8 +1,8 @@
-// Checks at each transaction that the open files still have their names.
+// Checks at each transaction that the open files still have their names, and whether the bell is up.
 //
 // No name can change without a change to its folder, so mostly one look at the folder does for all.
 
-import { type BigIntStats, lstatSync, type Stats, statSync } from "node:fs";
+import { type BigIntStats, existsSync, lstatSync, type Stats, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { attempt, examine, isSameFile } from "./side-files.js";
 
@@ -20,6 +20,8 @@ export class Names {
   #seen: Stats | undefined;
   /** The files that have been found under their names since the folder became so. */
   readonly #found = new Set<BigIntStats>();
+  /** A name that has been found missing since then. */
+  #missing: string | undefined;
 
   /** For a database and its side files. */
   constructor(path: string) {
@@ -32,6 +34,7 @@ export class Names {
     const seen = this.#seen;
     if (now && seen && now.ctimeMs === seen.ctimeMs && now.ino === seen.ino && now.dev === seen.dev) return;
     this.#found.clear();
+    this.#missing = undefined;
     this.#seen = now && isSettled(now) ? now : undefined;
   }
 
@@ -41,6 +44,14 @@ export class Names {
     if (!isSameFile(examine(path), file)) return false;
     if (this.#seen && this.#liesInFolder(path)) this.#found.add(file);
     return true;
+  }
+
+  /** The answer may be as old as the last look at the folder. */
+  exists(path: string): boolean {
+    if (path === this.#missing) return false;
+    if (existsSync(path)) return true;
+    if (this.#seen && dirname(path) === this.#folder) this.#missing = path;
+    return false;
   }
 
   /** What a symbolic link leads to can change elsewhere. */

@@ -68,7 +68,7 @@ export class SqliteStore implements Store {
       this.#file?.commit();
     });
     this.#transaction = undefined;
-    if (wake) this.#doorbell.ring();
+    if (wake && this.#file) this.#doorbell.ring(this.#file.names);
   }
 
   rollback(): void {
