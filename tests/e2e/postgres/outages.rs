@@ -103,7 +103,7 @@ fn a_pool_runs_the_events_that_get_the_ids_of_lost_ones() {
     for (schema, url) in [("direct", cluster.url.clone()), ("pooled", cluster.control("pool"))] {
         let place = Place::new().with("EVQ_DB", format!("{url}?schema={schema}"));
         place.push("wanted");
-        let mut pool = place.spawn("work --worker pool --type wanted --poll 0.1 -- true");
+        let mut pool = place.spawn("work --worker pool --type wanted -- true");
         assert_eq!(pool.json()["event_id"], 1);
         place.push("lost");
         // Each look ends in a rollback. The pool passes that event, and does not save that it has.
