@@ -187,7 +187,7 @@ fn each_event_commits_with_the_sync_that_was_asked_for_or_a_stricter_one() {
                 push.send("{}\n");
                 push.line();
             }
-            // The claim appends the timer's event in a transaction that began with no sync.
+            // A timer's event is appended in a longer transaction.
             place.ok("push --worker w --type timed --delay 50ms");
             place.ok(&format!("claim --worker w --next --type timed --wait 1m --sync {sync}"));
             assert_eq!(noted(), [expected; 4].join(" "));
