@@ -114,13 +114,16 @@ pub const LEAVE_RELAY: &str = "pg_advisory_unlock_all()";
 /// Ends the sessions that hold a lock of this store while their clients are stuck in the middle of
 /// a statement, or before `LEAVE_RELAY`. The server's own limit covers only the time between the
 /// statements of a transaction.
+///
+/// It reads the locks first. Otherwise a client that had long been idle could take one in between.
 pub fn end_frozen_holders(schema: &str) -> Statement {
     Statement::new(format!(
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity AS session \
-         WHERE datname = current_database() AND wait_event IN ('ClientRead', 'ClientWrite') \
+        "SELECT pg_terminate_backend(held.pid) \
+         FROM pg_locks AS held, pg_stat_get_activity(held.pid) AS session \
+         WHERE locktype = 'advisory' AND granted AND objsubid = 2 AND objid = hashtext('{schema}')::oid \
+           AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) \
+           AND session.pid = held.pid AND wait_event IN ('ClientRead', 'ClientWrite') \
            AND state_change < now() - interval '{FROZEN_AFTER}' \
-           AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted \
-                       AND objsubid = 2 AND objid = hashtext('{schema}')::oid \
-                       AND (session.state = 'active' OR classid = hashtext('evq id')::oid))"
+           AND (state = 'active' OR classid = hashtext('evq id')::oid)"
     ))
 }
