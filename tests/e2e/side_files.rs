@@ -80,6 +80,23 @@ fn nothing_is_committed_to_a_wal_that_was_removed() {
     assert_eq!(writer.finish_with(b"{}\n").ends(3, "events.db-wal was deleted"), "");
 }
 
+#[test]
+fn a_writer_whose_shm_was_removed_takes_nothing_from_those_that_came_after() {
+    for pushes_again in [true, false] {
+        let place = Place::new();
+        let writer = idle_writer(&place);
+        fs::remove_file(place.path("events.db-shm")).unwrap();
+        assert_eq!(place.push("later"), 2);
+        match pushes_again {
+            true => writer.finish_with(b"{}\n").ends(3, "events.db-shm was deleted"),
+            false => writer.finish().ok(),
+        };
+        assert_eq!(place.ids("list --type later"), [2]);
+        assert_eq!(place.ids("list"), [1, 2]);
+        place.assert_sound();
+    }
+}
+
 /// A folder that all may write to, with one event in a file that only this user may change.
 fn shared_place() -> Place {
     let place = Place::new();

@@ -37,6 +37,49 @@ test("a moved file is left whole, at the next call or on closing", PATIENCE, asy
   }
 });
 
+/** Runs a program that pushes one event to `queue`, goes on with `body`, and ends without closing. */
+function pushThen(path, body) {
+  const script = `import { execFileSync } from "node:child_process";
+    import { renameSync, rmSync } from "node:fs";
+    import { open } from "evq";
+    const path = ${JSON.stringify(path)};
+    const queue = await open(path);
+    const push = () => queue.push({ type: "t", worker: "w" });
+    await push();
+    ${body}`;
+  const cwd = new URL("..", import.meta.url);
+  return execFileSync(process.execPath, ["--input-type=module", "-e", script], { encoding: "utf8", cwd });
+}
+
+test("a moved file is left whole by a program that never closes it", PATIENCE, async (t) => {
+  for (const ending of ["", "process.exit()"]) {
+    const path = newPath();
+    pushThen(path, `renameSync(path, path + ".moved"); ${ending}`);
+    assert.deepEqual(await listed(await openFor(t, `${path}.moved`)), [1]);
+  }
+});
+
+test("a queue whose -shm was removed takes nothing from those that came after", PATIENCE, async (t) => {
+  const another = `const { open } = await import("evq");
+    await (await open(process.argv[1])).push({ type: "later", worker: "w" });`;
+  for (const [ending, printed] of [
+    ["", /^$/],
+    ["await queue.close()", /^$/],
+    ["await push().catch((error) => console.log(error.message))", /-shm was deleted/],
+  ]) {
+    const path = newPath();
+    const body = `rmSync(path + "-shm");
+      execFileSync(process.execPath, ["--input-type=module", "-e", ${JSON.stringify(another)}, path]);
+      ${ending}`;
+    assert.match(pushThen(path, body), printed);
+    const stored = await (await openFor(t, path)).list().toArray();
+    assert.deepEqual(
+      stored.map(({ type }) => type),
+      ["t", "later"],
+    );
+  }
+});
+
 test("a file or WAL that goes after its folder was long at rest is missed at once", PATIENCE, async (t) => {
   for (const [suffix, isLinked] of [
     ["", false],

@@ -7,6 +7,7 @@ import { type BigIntStats, constants, existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { describe } from "../error.js";
 import { failed } from "../store.js";
+import { atExit } from "./at-exit.js";
 import { Connection } from "./connection.js";
 import { HOW_TO_RESTORE } from "./error.js";
 import { checkFormat, identify, isShared, type Layout, upgrade } from "./layout.js";
@@ -56,6 +57,7 @@ export class File {
   /** Whether this user may only read the file. */
   readonly #readOnly: boolean;
   readonly #library: Library;
+  readonly #cancelAtExit: () => void;
   /** Whether it is an application's database, once the layout is known. */
   isShared = false;
 
@@ -69,13 +71,14 @@ export class File {
     this.#sideFiles = new SideFiles(path);
     this.names = new Names(path);
     if (create && !before?.size) this.#sideFiles.removeStale();
-    this.#connection = new Connection(this.#library.connect(!before));
+    this.#connection = new Connection(this.#library.connect(before ? "write" : "create"));
     this.#identity = before ?? stat(path);
     this.#readOnly = !allows(path, constants.W_OK);
+    this.#cancelAtExit = atExit(this);
   }
 
   get connection(): Connection {
-    return (this.#connection ??= new Connection(this.#library.connect(false)));
+    return (this.#connection ??= new Connection(this.#library.connect("write")));
   }
 
   /** Nothing if the file is missing and not to be created. */
@@ -127,6 +130,9 @@ export class File {
     // moved away, abandoned by another process, and moved back.
     const wal = this.#openSideFiles?.wal;
     if (wal && !this.names.stillHas(this.#sideFiles.wal, wal)) throw replaced(`${this.path}-wal`);
+    // Others would lock and read a new `-shm`, so each side would overwrite the other's commits.
+    const shm = this.#openSideFiles?.shm;
+    if (shm && !this.names.stillHas(this.#sideFiles.shm, shm)) throw replaced(`${this.path}-shm`);
     this.#library.checkBeforeWrite(this.isShared, this.#sideFiles);
     const { database } = this.connection;
     if (this.#durable === undefined) {
@@ -196,9 +202,35 @@ export class File {
   }
 
   close(): void {
+    this.#cancelAtExit();
     this.end();
     if (!this.#hasItsName()) this.#abandon();
+    if (this.#hasLostShm()) attempt(() => this.#disconnectWithoutCheckpoint());
     this.#disconnect();
+  }
+
+  /** For the end of the process. The library closes any other file as well as `close` would. */
+  closeIfDisplaced(): void {
+    if (!this.#hasItsName() || this.#hasLostShm()) this.close();
+  }
+
+  #hasLostShm(): boolean {
+    const open = this.#openSideFiles;
+    return open !== undefined && this.#sideFiles.hasLostOnlyShm(open);
+  }
+
+  /**
+   * A checkpoint would save only the commits in the old `-shm`, and then delete the WAL. It is made
+   * by the last connection to close, unless that one may only read.
+   */
+  #disconnectWithoutCheckpoint(): void {
+    const reader = this.#library.connect("read");
+    try {
+      reader.exec("PRAGMA schema_version");
+      this.#disconnect();
+    } finally {
+      reader.close();
+    }
   }
 
   #disconnect(): void {

@@ -27,7 +27,8 @@ export interface Database {
 }
 
 /** Opens a file with no busy time-out. The component does the waiting, which keeps the event loop free. */
-type Connect = (path: string, create: boolean) => Database;
+type Connect = (path: string, mode: Mode) => Database;
+type Mode = "read" | "write" | "create";
 
 const require = createRequire(import.meta.url);
 /** The entry of the package's own better-sqlite3, if that has failed to load. */
@@ -83,8 +84,9 @@ function loadBetterSqlite(): Connect {
   const [loaded] = betterSqliteCopies();
   const BetterSqlite = (loaded && attempt(() => requireBetterSqlite(loaded))) || loadOwnBetterSqlite();
   hasTwoCopies = betterSqliteCopies().length > 1;
-  return (path, create) => {
-    const database = new BetterSqlite(path, { timeout: 0, fileMustExist: !create }).defaultSafeIntegers();
+  return (path, mode) => {
+    const options = { timeout: 0, fileMustExist: mode !== "create", readonly: mode === "read" };
+    const database = new BetterSqlite(path, options).defaultSafeIntegers();
     return {
       prepare: (sql, rowsAsArrays) =>
         boundByPosition(sql, (text) => (rowsAsArrays ? database.prepare(text).raw() : database.prepare(text))),
@@ -101,8 +103,8 @@ function loadNodeSqlite(): Connect {
   const isRecent = "isTransaction" in trial;
   trial.close();
   if (!isRecent) throw new Error("it is older than that of Node 22.16");
-  return (path) => {
-    const database = new DatabaseSync(path);
+  return (path, mode) => {
+    const database = new DatabaseSync(path, { readOnly: mode === "read" });
     return {
       prepare(sql, rowsAsArrays) {
         const statement = database.prepare(sql);
@@ -212,8 +214,8 @@ export class Library {
     if (timesOpen(sideFiles.shm) > 1) throw this.#refusal("both have it open");
   }
 
-  connect(create: boolean): Database {
-    const database = this.#connect(this.path, create);
+  connect(mode: Mode): Database {
+    const database = this.#connect(this.path, mode);
     const users = openHere.get(this.path) ?? [];
     users.push(this.#name);
     openHere.set(this.path, users);

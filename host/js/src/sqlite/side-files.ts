@@ -94,6 +94,10 @@ export class SideFiles {
     return wal && shm && { wal, shm };
   }
 
+  hasLostOnlyShm(open: OpenSideFiles): boolean {
+    return !isSameFile(examine(this.shm), open.shm) && isSameFile(examine(this.wal), open.wal);
+  }
+
   /** Has another thread write the WAL's changed pages to the disk. It promises nothing. */
   writeBackWal(): void {
     if (process.platform !== "linux" || this.#isWritingBack) return;

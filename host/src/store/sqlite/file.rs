@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, MAIN_DB, ffi};
 
 use super::connect;
@@ -225,6 +226,10 @@ impl File {
         if self.open_side_files.is_some_and(|open| !self.side_files.still_has_wal(open)) {
             return Err(self.replaced("-wal"));
         }
+        // Others would lock and read a new `-shm`, so each side would overwrite the other's commits.
+        if self.open_side_files.is_some_and(|open| !self.side_files.still_has_shm(open)) {
+            return Err(self.replaced("-shm"));
+        }
         self.try_begin_write(durable).map_err(|error| self.explain(error))?
     }
 
@@ -346,8 +351,12 @@ impl File {
 impl Drop for File {
     fn drop(&mut self) {
         self.end();
-        if self.open_side_files.is_some() && !self.has_its_name() {
+        let Some(open) = self.open_side_files else { return };
+        if !self.has_its_name() {
             self.abandon();
+        } else if !self.side_files.still_has_shm(open) && self.side_files.still_has_wal(open) {
+            // A checkpoint would save only the commits in the old `-shm`, and then delete the WAL.
+            let _ = self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
         }
     }
 }

@@ -132,11 +132,15 @@ impl SideFiles {
         FileId::at(&self.wal) == Some(open.wal)
     }
 
+    pub fn still_has_shm(&self, open: OpenSideFiles) -> bool {
+        FileId::at(&self.shm) == Some(open.shm)
+    }
+
     /// Removes those of `open` that still have their names. They must still be open, or their
     /// inodes may have gone to new files.
     pub fn remove_open(&self, open: OpenSideFiles) {
         self.remove_if(&self.wal, || self.still_has_wal(open));
-        self.remove_if(&self.shm, || FileId::at(&self.shm) == Some(open.shm));
+        self.remove_if(&self.shm, || self.still_has_shm(open));
     }
 
     /// Whether this user, who may only read the database, made side files that its writers
